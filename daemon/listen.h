@@ -1,0 +1,28 @@
+/* listen.h - listening sockets on the main thread: a Unix path, or HOST:PORT. */
+#pragma once
+
+#include <ev.h>
+
+#include "lib/error.h"
+
+struct listen_options {
+	const char *address;
+	const char *owner; /* NULL or empty: the daemon's */
+	const char *group; /* with one, mode 0660; else 0600 */
+
+	/* NULL allows any TCP address.  Otherwise only loopback is, and this says how to lift that.
+	 */
+	const char *loopback_only_cure;
+
+	/* Takes over `fd`, which is non-blocking and close-on-exec. */
+	void (*accepted)(void *context, int fd, bool is_tcp);
+	void *context;
+};
+
+struct listener;
+
+/* Uses a socket that systemd passed for this address, if there is one.  A path appears only once
+ * it accepts connections.  One left by a crash is replaced; a live one is an error. */
+int listener_open(struct listener **listener, struct ev_loop *loop,
+		  const struct listen_options *options, struct bioq_error *error);
+void listener_close(struct listener *listener);

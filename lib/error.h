@@ -1,0 +1,11 @@
+/* error.h - a failure's one line for the user: where, what, and what would work. */
+#pragma once
+
+#include "lib/base.h"
+
+struct bioq_error {
+	char text[1024];
+};
+
+/* Fills in `error` and returns `code`, a negative errno. */
+int bioq_fail(struct bioq_error *error, int code, const char *format, ...) PRINTF_LIKE(3, 4);

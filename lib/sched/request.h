@@ -1,0 +1,75 @@
+/* request.h - one operation on a range of a drive, from its arrival to its answer. */
+#pragma once
+
+#include "lib/base.h"
+
+enum bioq_op {
+	BIOQ_OP_READ,
+	BIOQ_OP_WRITE,
+	BIOQ_OP_FLUSH,
+	BIOQ_OP_TRIM,
+	BIOQ_OP_ZERO,
+	BIOQ_OP_EXTENTS, /* asks which parts of the range are holes */
+	BIOQ_OP_COUNT,
+};
+
+enum bioq_req_flag {
+	BIOQ_REQ_FUA = 1 << 0,	     /* durable when answered */
+	BIOQ_REQ_NO_HOLE = 1 << 1,   /* zero: keep the space allocated */
+	BIOQ_REQ_FAST_ZERO = 1 << 2, /* zero: ENOTSUP unless faster than writing */
+};
+
+/* What a request can wait for before it is sent to the drive. */
+enum bioq_cause {
+	BIOQ_CAUSE_OTHER_EXPORT, /* another export had the drive */
+	BIOQ_CAUSE_STREAM,	 /* another flow of its own export had it */
+	BIOQ_CAUSE_BACKLOG,	 /* requests ahead of it in its own flow */
+	BIOQ_CAUSE_ANTICIPATION, /* the drive was kept idle for another flow */
+	BIOQ_CAUSE_FLUSH,
+	BIOQ_CAUSE_OVERLAP,
+	BIOQ_CAUSE_RATE_LIMIT,
+	BIOQ_CAUSE_COUNT,
+};
+
+/* Where a request's time went.  wait_ns[] adds up to dispatched_ns - arrived_ns. */
+struct bioq_timing {
+	uint64_t arrived_ns;
+	uint64_t dispatched_ns; /* when its first byte went to the drive */
+	uint64_t completed_ns;
+	uint64_t wait_ns[BIOQ_CAUSE_COUNT];
+	uint32_t overtaken; /* by how many later arrivals */
+	uint32_t behind_id; /* the other export that last had the drive as it waited; 0: none */
+	bool behind_stream; /* ... and whether for a stream */
+	bool in_stream;	    /* it was served as part of a stream */
+};
+
+struct bioq_tenant;
+
+struct bioq_req {
+	/* Set by the submitter. */
+	struct bioq_tenant *tenant;
+	enum bioq_op op;
+	unsigned flags;
+	uint64_t offset; /* on the drive; a flush has no range */
+	uint64_t bytes;
+
+	/* Valid once it is done. */
+	int error; /* 0 or a negative errno */
+	struct bioq_timing timing;
+};
+
+/* "read", "write", "flush", "trim", "zero", "extents". */
+const char *bioq_op_name(enum bioq_op op);
+
+/* "other_export", "stream", "backlog", "anticipation", "flush", "overlap", "rate_limit". */
+const char *bioq_cause_name(enum bioq_cause cause);
+
+static inline bool bioq_op_modifies(enum bioq_op op)
+{
+	return op == BIOQ_OP_WRITE || op == BIOQ_OP_TRIM || op == BIOQ_OP_ZERO;
+}
+
+static inline bool bioq_op_moves_data(enum bioq_op op)
+{
+	return op == BIOQ_OP_READ || op == BIOQ_OP_WRITE;
+}

@@ -1,0 +1,40 @@
+/* sim.h - the real scheduler in front of the drive model, in virtual time. */
+#pragma once
+
+#include "lib/model/model.h"
+#include "lib/sched/sched.h"
+
+struct bioq_sim_hooks {
+	/* Required.  The request is finished.  It may submit. */
+	void (*done)(void *context, struct bioq_req *req);
+
+	/* Optional.  The command is about to go to the drive. */
+	void (*issued)(void *context, const struct bioq_cmd *cmd, struct bioq_model_cmd *as);
+
+	/* Optional.  The drive has finished the command; returns 0, or the error to give it. */
+	int (*finished)(void *context, const struct bioq_cmd *cmd, struct bioq_model_cmd *as);
+
+	void *context;
+};
+
+struct bioq_sim {
+	uint64_t now_ns;
+	struct bioq_sched *sched; /* add tenants to it, and submit to it at now_ns */
+	struct bioq_model *model;
+
+	struct bioq_sim_hooks hooks;
+	struct bioq_sim_slot {
+		struct bioq_cmd *cmd;
+		struct bioq_model_cmd as;
+	} slots[BIOQ_DRIVE_DEPTH_MAX];
+};
+
+/* NULL without memory.  Time starts at 0.  Free the tenants first. */
+struct bioq_sim *bioq_sim_new(const struct bioq_model_spec *spec,
+			      const struct bioq_drive_settings *settings,
+			      const struct bioq_sim_hooks *hooks);
+void bioq_sim_free(struct bioq_sim *sim);
+
+/* Sends the drive what is due, then moves to the next event, or to limit_ns if that is sooner,
+ * and finishes what is done by then.  False, with time unchanged, if there is neither. */
+bool bioq_sim_step(struct bioq_sim *sim, uint64_t limit_ns);
