@@ -30,7 +30,7 @@ TESTS = $(check_PROGRAMS)
 noinst_PROGRAMS =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = LICENSE autogen.sh
+EXTRA_DIST = LICENSE autogen.sh check pytest.ini tools
 
 include lib/sched/local.mk
 include lib/settings/local.mk
@@ -51,3 +51,8 @@ include conf/local.mk
 include systemd/local.mk
 include bench/local.mk
 include docs/local.mk
+
+# For tools/lint, which runs from the top of the sources.
+print-compiler-flags:
+	@echo $(DEFS) -I$(abs_top_srcdir) -I$(abs_top_builddir) $(AM_CPPFLAGS) $(AM_CFLAGS)
+.PHONY: print-compiler-flags
