@@ -1,0 +1,5 @@
+lib_libbioq_a_SOURCES += lib/settings/settings.c lib/settings/settings.h lib/settings/table.c \
+	lib/settings/table.h lib/settings/units.c lib/settings/units.h
+
+noinst_PROGRAMS += lib/settings/reference
+lib_settings_reference_LDADD = $(LIB_LIBS)

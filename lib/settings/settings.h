@@ -8,6 +8,10 @@
 #include "lib/base.h"
 #include "lib/error.h"
 
+#define BIOQ_RUN_FOLDER "/run/bioqd"
+#define BIOQ_DEFAULT_CONTROL BIOQ_RUN_FOLDER "/control"
+#define BIOQ_DEFAULT_NBD BIOQ_RUN_FOLDER "/nbd"
+
 enum {
 	BIOQ_NAME_SIZE = 64,
 	BIOQ_TEXT_SIZE = 1024,
@@ -81,6 +85,6 @@ void bioq_export_settings_init(struct bioq_export_settings *settings);
 const char *bioq_policy_name(enum bioq_policy_id policy);
 const char *bioq_class_name(enum bioq_class io_class);
 
-/* Applies "KEY=VALUE" to whichever of the two has that key. */
+/* Applies "KEY=VALUE" to whichever of the two has that key.  Either may be NULL. */
 int bioq_settings_assign(struct bioq_drive_settings *drive, struct bioq_export_settings *export,
 			 const char *assignment, struct bioq_error *error);

@@ -1,0 +1,151 @@
+#include "lib/settings/table.h"
+
+#define MEMBER(scope_name, structure, member)                                                      \
+	.scope = (scope_name), .member_offset = offsetof(struct structure, member),                \
+	.member_bytes = sizeof(((struct structure *)NULL)->member)
+#define DAEMON(member) MEMBER(BIOQ_SCOPE_DAEMON, bioq_daemon_settings, member)
+#define DRIVE(member) MEMBER(BIOQ_SCOPE_DRIVE, bioq_drive_settings, member)
+#define EXPORT(member) MEMBER(BIOQ_SCOPE_EXPORT, bioq_export_settings, member)
+
+#define OPTIONAL_TEXT .type = BIOQ_TYPE_TEXT, .unset_word = "none"
+#define YES_OR_NO .type = BIOQ_TYPE_BOOL
+#define ONE_OF(names) .type = BIOQ_TYPE_CHOICE, .choices = (names)
+#define NUMBER(kind, least, most) .type = BIOQ_TYPE_##kind, .min = (least), .max = (most)
+
+/* Offsets are signed in the kernel, and the sum of two must not wrap. */
+#define DRIVE_BYTES_MAX (UINT64_C(1) << 62)
+
+static const char *const policy_names[] = {
+	[BIOQ_POLICY_FIFO] = "fifo",
+	[BIOQ_POLICY_BIOQ] = "bioq",
+	[BIOQ_POLICY_ADAPTIVE] = "adaptive",
+	NULL,
+};
+
+static const char *const class_names[] = {
+	[BIOQ_CLASS_REALTIME] = "realtime",
+	[BIOQ_CLASS_NORMAL] = "normal",
+	[BIOQ_CLASS_IDLE] = "idle",
+	NULL,
+};
+
+static const char *const via_names[] = {
+	[BIOQ_VIA_NBD] = "nbd",
+	[BIOQ_VIA_UBLK] = "ublk",
+	NULL,
+};
+
+/* clang-format off */
+const struct bioq_setting bioq_settings[] = {
+	{ "control", DAEMON(control), .type = BIOQ_TYPE_TEXT, .initial = BIOQ_DEFAULT_CONTROL,
+	  .help = "The Unix socket that bioqctl talks to." },
+	{ "nbd", DAEMON(nbd), OPTIONAL_TEXT, .initial = BIOQ_DEFAULT_NBD,
+	  .help = "Where NBD clients connect: Unix socket paths or HOST:PORT, apart by commas." },
+	{ "metrics", DAEMON(metrics), OPTIONAL_TEXT, .initial = "none",
+	  .help = "The HOST:PORT at which Prometheus finds /metrics." },
+	{ "group", DAEMON(group), OPTIONAL_TEXT, .initial = "none",
+	  .help = "A group that may use the daemon's Unix sockets, which then have mode 0660 "
+		  "instead of 0600." },
+	{ "tls_certificates", DAEMON(tls_certificates), OPTIONAL_TEXT, .initial = "none",
+	  .help = "A folder with ca-cert.pem, server-cert.pem and server-key.pem. NBD clients on "
+		  "TCP must then use TLS and show a certificate from that authority." },
+	{ "tls_psk", DAEMON(tls_psk), OPTIONAL_TEXT, .initial = "none",
+	  .help = "A file of pre-shared keys, as psktool writes it. NBD clients on TCP must then "
+		  "use TLS with one of them." },
+	{ "nbd_open_to_anyone", DAEMON(nbd_open_to_anyone), YES_OR_NO, .initial = "no",
+	  .help = "Allows NBD without TLS on addresses other than loopback. Whoever reaches the "
+		  "port can then read and write the exports." },
+	{ "max_connections", DAEMON(max_connections), NUMBER(COUNT, 1, 1000000), .initial = "4096",
+	  .help = "The most NBD connections at once." },
+
+	{ "path", DRIVE(path), .type = BIOQ_TYPE_TEXT, .individual = true,
+	  .help = "A block device (best by its name in /dev/disk/by-id), a file, an NBD URI, or "
+		  "emulated:MODEL." },
+	{ "policy", DRIVE(policy), ONE_OF(policy_names), .initial = "adaptive", .live = true,
+	  .help = "How requests are ordered. adaptive tells streams from scattered requests and "
+		  "serves both; bioq is FreeBSD's batched sort; fifo keeps arrival order." },
+	{ "batch_size", DRIVE(batch_size), NUMBER(COUNT, 0, 1000000), .initial = "128", .live = true,
+	  .help = "How many requests are sorted together before the batch closes. More saves "
+		  "seeks and lets a request wait longer; 0 never closes a batch." },
+	{ "latency_target", DRIVE(latency_target_ns), NUMBER(DURATION, NS_PER_MS, 60 * NS_PER_S),
+	  .initial = "100ms", .live = true,
+	  .help = "How long a scattered request should take at most beside streams. Less costs "
+		  "the streams more seeks." },
+	{ "stream_floor", DRIVE(stream_floor_percent), NUMBER(PERCENT, 1, 99), .initial = "40%",
+	  .live = true,
+	  .help = "The share of the drive's time that streams keep, however many scattered "
+		  "requests arrive." },
+	{ "slice", DRIVE(slice_ns), NUMBER(DURATION, NS_PER_MS, 10 * NS_PER_S), .initial = "250ms",
+	  .live = true,
+	  .help = "A stream's turn on the drive when others wait. Longer turns lose less to "
+		  "seeks and make the other streams wait longer." },
+	{ "max_wait", DRIVE(max_wait_ns), NUMBER(DURATION, 10 * NS_PER_MS, 600 * NS_PER_S),
+	  .initial = "5s", .live = true,
+	  .help = "Every waiting flow gets a turn within this time, whatever its class and "
+		  "weight. Keep it well below the 30 s timeout of the kernel's NBD client." },
+	{ "drive_depth", DRIVE(drive_depth), NUMBER(COUNT, 1, BIOQ_DRIVE_DEPTH_MAX),
+	  .unset_word = "auto", .initial = "auto", .live = true,
+	  .help = "The most commands inside the drive at once. auto takes the device's "
+		  "queue_depth, or else 32." },
+	{ "buffer_limit", DRIVE(buffer_limit_bytes), NUMBER(BYTES, 4 * MIB, 4 * GIB),
+	  .initial = "32M",
+	  .help = "The most memory for this drive's data in flight. Clients wait when it is used "
+		  "up." },
+
+	{ "drive", EXPORT(drive), .type = BIOQ_TYPE_TEXT, .individual = true,
+	  .help = "The name of the drive that holds the export." },
+	{ "via", EXPORT(via), ONE_OF(via_names), .initial = "nbd",
+	  .help = "How the export is reached: by NBD clients, or as a ublk block device." },
+	{ "partition", EXPORT(partition), NUMBER(COUNT, 1, 65535), .unset_word = "none",
+	  .initial = "none", .individual = true,
+	  .help = "Exports this partition of the drive, in place of offset and size." },
+	{ "offset", EXPORT(offset_bytes), NUMBER(BYTES, 0, DRIVE_BYTES_MAX), .initial = "0",
+	  .individual = true,
+	  .help = "Where on the drive the export starts; a multiple of the sector size." },
+	{ "size", EXPORT(size_bytes), NUMBER(BYTES, 512, DRIVE_BYTES_MAX), .unset_word = "rest",
+	  .initial = "rest", .individual = true,
+	  .help = "The export's length; a multiple of the sector size. rest reaches to the end of "
+		  "the drive." },
+	{ "read_only", EXPORT(read_only), YES_OR_NO, .initial = "no",
+	  .help = "Refuses every kind of write." },
+	{ "shared", EXPORT(shared), YES_OR_NO, .initial = "no",
+	  .help = "Lets this writable export overlap others that say so too." },
+	{ "weight", EXPORT(weight), NUMBER(COUNT, 1, 10000), .initial = "100", .live = true,
+	  .help = "The export's share of the drive's time, against the other busy exports of its "
+		  "class." },
+	{ "class", EXPORT(io_class), ONE_OF(class_names), .initial = "normal", .live = true,
+	  .help = "realtime goes before normal, and idle gets what is left." },
+	{ "max_iops", EXPORT(max_iops), NUMBER(COUNT, 1, 10000000), .unset_word = "none",
+	  .initial = "none", .live = true,
+	  .help = "The most requests a second, even on an idle drive." },
+	{ "max_rate", EXPORT(max_bytes_per_s), NUMBER(RATE, 4 * KIB, 100 * GIB),
+	  .unset_word = "none", .initial = "none", .live = true,
+	  .help = "The most bytes a second, even on an idle drive." },
+	{ "socket", EXPORT(socket), OPTIONAL_TEXT, .initial = "none", .individual = true,
+	  .help = "An NBD socket for this export alone. It is then reachable nowhere else." },
+	{ "owner", EXPORT(owner), OPTIONAL_TEXT, .initial = "none",
+	  .help = "The user who owns the export's own socket." },
+	{ "group", EXPORT(group), OPTIONAL_TEXT, .initial = "none",
+	  .help = "A group that may use the export's own socket." },
+	{ "allow", EXPORT(allow), OPTIONAL_TEXT, .initial = "none",
+	  .help = "The TLS identities that may open the export, apart by commas. With none, every "
+		  "client that reaches the socket may." },
+};
+/* clang-format on */
+
+const char *bioq_policy_name(enum bioq_policy_id policy)
+{
+	return policy_names[policy];
+}
+
+const char *bioq_class_name(enum bioq_class io_class)
+{
+	return class_names[io_class];
+}
+
+const char *bioq_scope_name(enum bioq_scope scope)
+{
+	static const char *const names[BIOQ_SCOPE_COUNT] = { "daemon", "drive", "export" };
+
+	return names[scope];
+}
