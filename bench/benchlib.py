@@ -6,11 +6,13 @@ import contextlib
 import json
 import os
 import socket
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -31,6 +33,15 @@ def parser(description: str | None, seconds: float) -> argparse.ArgumentParser:
     made.add_argument("--seconds", type=float, default=seconds,
                       help="length of each measurement (default: %(default)s)")
     return made
+
+
+def one_of(names: Collection[str]) -> Callable[[str], str]:
+    """An argument's type.  argparse's own `choices` refuses an empty list."""
+    def check(text: str) -> str:
+        if text not in names:
+            raise argparse.ArgumentTypeError(f"{text!r} is not one of {', '.join(names)}")
+        return text
+    return check
 
 
 def progress(text: str) -> None:
@@ -234,9 +245,24 @@ def run_job(name: str, target: Sequence[str], seconds: float | None, warm_up_s: 
     return fio_together(jobs, seconds, warm_up_s, seed)
 
 
+def flood(target: Path | str, operation: str, seconds: float, connections: int = 1) -> int:
+    """How many random 4 KiB requests ("read" or "write") the server at a socket or URI answers."""
+    uri = f"nbd+unix:///?socket={target}" if isinstance(target, Path) else target
+    with ThreadPoolExecutor(connections) as pool:
+        clients = [pool.submit(run, BUILD / "bench/flood", uri, operation, seconds)
+                   for _ in range(connections)]
+        return sum(int(client.result()) for client in clients)
+
+
 def number(value: float) -> str:
     """Three significant digits or more, and never an exponent."""
     return f"{value:,.{0 if abs(value) >= 100 else 1 if abs(value) >= 10 else 2}f}"
+
+
+def spread(values: Sequence[float]) -> str:
+    """The median and, of several runs, the least and the most."""
+    median = number(statistics.median(values))
+    return median if len(values) == 1 else f"{median} ({number(min(values))}-{number(max(values))})"
 
 
 def print_table(heading: Sequence[str], rows: Sequence[Sequence[str | float]]) -> None:
