@@ -1,0 +1,3 @@
+lib_libbioq_a_SOURCES += lib/stats/explain.c lib/stats/format.c lib/stats/format.h \
+	lib/stats/histogram.c lib/stats/histogram.h lib/stats/record.h \
+	lib/stats/trace.h lib/stats/trace_read.c lib/stats/trace_write.c

@@ -1,0 +1,36 @@
+/* trace.h - a line of a trace, written and read.  docs/control-protocol.md lists its members.
+ *
+ * People keep traces, so a later version may add members but must read every earlier line.
+ * Both directions run at the rate of requests, which is why they do not go through json-c.
+ */
+#pragma once
+
+#include "lib/settings/settings.h"
+#include "lib/stats/record.h"
+
+enum {
+	BIOQ_TRACE_VERSION = 1,
+	BIOQ_TRACE_LINE_MAX = 2048, /* as written, with every name as long as can be */
+};
+
+struct bioq_trace_line {
+	char drive[BIOQ_NAME_SIZE];
+	char export[BIOQ_NAME_SIZE];
+	char behind[BIOQ_NAME_SIZE]; /* the export of timing.behind_id, or empty */
+
+	/* Unless 0, the line is no request: it says that so many were left out of the trace. */
+	uint64_t dropped;
+
+	/* Times count from 1970, and are kept to the microsecond.  Of the flags only FUA is kept.
+	 */
+	struct bioq_record record;
+};
+
+/* Writes the line and its newline, without a NUL, and returns the length.  The parts of the time
+ * still add up exactly after rounding. */
+size_t bioq_trace_write(char text[BIOQ_TRACE_LINE_MAX], const struct bioq_trace_line *line);
+
+/* Reads one JSON object, in any order and spacing, passing over members that it does not know.
+ * In the result the causes add up to the queue time.  Returns 0 or -EINVAL. */
+int bioq_trace_read(struct bioq_trace_line *line, const char *text, size_t length,
+		    struct bioq_error *error);
