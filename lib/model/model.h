@@ -20,6 +20,8 @@ struct bioq_model_spec {
 	uint64_t read_ahead_bytes;  /* read on while idle; any command interrupts it */
 	uint64_t prefetch_bytes;    /* read on after returning to a stream; nothing interrupts it */
 	uint64_t write_cache_bytes; /* 0: off */
+	uint64_t flush_ns;	    /* added to a flush that follows scattered writes */
+	bool sorts_by_seek;	    /* the firmware chooses by distance alone, blind to rotation */
 };
 
 struct bioq_model_cmd {
@@ -28,6 +30,13 @@ struct bioq_model_cmd {
 	bool fua;
 	uint64_t offset;
 	uint64_t bytes;
+
+	/* The model's. */
+	uint64_t start; /* see platter.h */
+	uint64_t end;
+	uint64_t admitted_ns;
+	uint64_t done_ns;
+	TAILQ_ENTRY(bioq_model_cmd) link;
 };
 
 struct bioq_model;
@@ -35,11 +44,23 @@ struct bioq_model;
 /* Reads "PROFILE[,KEY=VALUE]...".  Profiles: nearline, nearline-noncq, desktop, ssd. */
 int bioq_model_spec_parse(struct bioq_model_spec *spec, const char *text, struct bioq_error *error);
 
+/* A key that the caller of parse_with() adds to the model's own. */
+struct bioq_model_option {
+	const char *key;
+	const char *value; /* NULL until it is found */
+};
+
+/* The same, with more keys allowed.  It cuts up `text`, and the values point into it. */
+int bioq_model_spec_parse_with(struct bioq_model_spec *spec, char *text,
+			       struct bioq_model_option *options, size_t option_count,
+			       struct bioq_error *error);
+
 /* NULL without memory. */
 struct bioq_model *bioq_model_new(const struct bioq_model_spec *spec);
 void bioq_model_free(struct bioq_model *model);
 
-/* Holds `cmd` until reap() returns it.  Commands beyond `depth` wait in arrival order. */
+/* Holds `cmd` until reap() returns it.  Commands beyond `depth` wait in arrival order.  As
+ * on SATA, a flush waits for the commands before it, and holds up those behind. */
 void bioq_model_submit(struct bioq_model *model, struct bioq_model_cmd *cmd, uint64_t now_ns);
 
 /* When reap() must next be called, or BIOQ_NEVER. */
