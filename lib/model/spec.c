@@ -12,8 +12,8 @@
 
 /* After a Seagate Exos X18. */
 #define NEARLINE                                                                                   \
-	.size_bytes = 16 * TIB, .sector_bytes = 512, .rpm = 7200, .seek_min_ns = 1500 * NS_PER_US, \
-	.seek_max_ns = 13700 * NS_PER_US, .outer_bytes_per_s = 277 * MB,                           \
+	.size_bytes = 16 * TIB, .sector_bytes = 512, .rpm = 7200, .seek_min_ns = 700 * NS_PER_US,  \
+	.seek_max_ns = 14300 * NS_PER_US, .outer_bytes_per_s = 277 * MB,                           \
 	.inner_bytes_per_s = 133 * MB, .bus_bytes_per_s = 550 * MB, .overhead_ns = 40 * NS_PER_US, \
 	.age_limit_ns = 2600 * NS_PER_MS, .linger_ns = NS_PER_MS, .read_ahead_bytes = 2 * MIB,     \
 	.write_cache_bytes = 64 * MIB, .flush_ns = 19 * NS_PER_MS
@@ -29,8 +29,8 @@ static const struct profile {
 	  { .size_bytes = 2 * TIB,
 	    .sector_bytes = 512,
 	    .rpm = 7200,
-	    .seek_min_ns = 3 * NS_PER_MS,
-	    .seek_max_ns = 22 * NS_PER_MS,
+	    .seek_min_ns = 3500 * NS_PER_US,
+	    .seek_max_ns = 21 * NS_PER_MS,
 	    .outer_bytes_per_s = 143 * MB,
 	    .inner_bytes_per_s = 75 * MB,
 	    .bus_bytes_per_s = 550 * MB,
@@ -39,7 +39,6 @@ static const struct profile {
 	    .age_limit_ns = 1500 * NS_PER_MS,
 	    .read_ahead_bytes = MIB,
 	    .write_cache_bytes = 16 * MIB,
-	    .flush_ns = 10 * NS_PER_MS,
 	    .sorts_by_seek = true } },
 	{ "ssd",
 	  { .size_bytes = TIB,

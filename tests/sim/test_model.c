@@ -5,11 +5,11 @@
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
+/* It needs the ones above. */
+#include <cmocka.h>
 
 #include "lib/model/model.h"
 #include "lib/random.h"
-
-#include <cmocka.h>
 
 #define SEED 1
 #define THINK_NS (50 * NS_PER_US)
@@ -323,10 +323,12 @@ static void every_command_finishes_once_on_any_drive(void **state)
 
 		for (unsigned i = 0; i < 1000 + DEPTH_MAX; i++) {
 			struct bioq_model_cmd *cmd = i < DEPTH_MAX ? &cmds[i] : await();
-			struct job job = { bioq_random_below(random, BIOQ_OP_COUNT),
-					   bioq_random_below(random, 8) == 0,
-					   bioq_random_below(random, 2) || offset > 250 * MIB,
-					   offset, 512 << bioq_random_below(random, 13) };
+			struct job job = { .offset = offset };
+
+			job.op = bioq_random_below(random, BIOQ_OP_COUNT);
+			job.fua = bioq_random_below(random, 8) == 0;
+			job.scattered = bioq_random_below(random, 2) || offset > 250 * MIB;
+			job.bytes = 512 << bioq_random_below(random, 13);
 
 			assert_true(outstanding[cmd - cmds] == (i >= DEPTH_MAX));
 			outstanding[cmd - cmds] = i < 1000;
@@ -348,7 +350,7 @@ static void a_wrong_description_says_what_would_work(void **state)
 		{ "ssd,size=big", "size: " },
 		{ "ssd,size=5000", "whole number of sectors" },
 		{ "ssd,sector=520", "512, 1024, 2048 or 4096" },
-		{ "nearline,seek_max=1ms", "seek_min is above" },
+		{ "nearline,seek_max=0.1ms", "seek_min is above" },
 	};
 	struct bioq_error error;
 
