@@ -26,19 +26,6 @@ KERNEL_OPTIONS = (
 )
 PATIENCE_S = 600  # only a hang takes this long, however busy the machine
 
-START_AGENT = "exec /bin/bash /run/guest/agent"
-START_SYSTEMD = """
-rm -f /.dockerenv
-cat >/etc/systemd/system/guest-agent.service <<END
-[Unit]
-DefaultDependencies=no
-IgnoreOnIsolate=yes
-[Service]
-ExecStart=/bin/bash /run/guest/agent
-END
-exec /lib/systemd/systemd --unit=multi-user.target systemd.wants=guest-agent.service
-"""
-
 
 def missing_programs():
     """What this machine lacks to start a guest; tools/packages/guest has it all."""
@@ -47,16 +34,22 @@ def missing_programs():
     return [program for program in programs if not shutil.which(program, path=path)]
 
 
-def build_initramfs(folder, start_script):
+def kernel():
+    """The kernel for QEMU's -kernel, the folder of its modules, and its version."""
+    subprocess.run([HERE / "fetch-kernel", KERNEL], check=True)
+    (modules,) = (KERNEL / "lib/modules").iterdir()
+    return KERNEL / "vmlinux", modules, modules.name
+
+
+def build_initramfs(folder):
     root = folder / "initramfs"
     (root / "bin").mkdir(parents=True)
     (root / "modules").mkdir()
     shutil.copy(shutil.which("busybox"), root / "bin")
     shutil.copy(HERE / "init", root)
     shutil.copy(HERE / "agent", root)
-    (root / "start").write_text(start_script)
 
-    (version,) = os.listdir(KERNEL / "lib/modules")
+    version = kernel()[2]
     modprobe = ["/sbin/modprobe", "-d", KERNEL, "-S", version, "-a", "--show-depends"]
     words = subprocess.check_output(modprobe + BOOT_MODULES, text=True).split()
     for place, module in enumerate(dict.fromkeys(w for w in words if w.endswith(".ko"))):
@@ -82,20 +75,14 @@ class Disk:
 
 
 class Guest:
-    """`setup` is shell text that runs first; `systemd` then boots it as the first process."""
-
-    def __init__(self, memory_mib=512, cpus=1, systemd=False, setup="", out=None):
-        subprocess.run([HERE / "fetch-kernel", KERNEL], check=True)
+    def __init__(self, memory_mib=512, cpus=1, out=None):
         self.folder = Path(tempfile.mkdtemp(prefix="bioqd-guest-"))
         self.out = Path(out or self.folder / "out").resolve()
         self.out.mkdir(exist_ok=True)
         self.memory_mib = memory_mib
         self.disks = []
         self._numbers = itertools.count()
-
-        start = "export PATH=/usr/sbin:/usr/bin OUT=/run/out\n"
-        start += f"(\n:\n{setup}\n)\n{START_SYSTEMD if systemd else START_AGENT}"
-        self._start_qemu(build_initramfs(self.folder, start), cpus)
+        self._start_qemu(build_initramfs(self.folder), cpus)
         self._monitor.readline()
         self.monitor("qmp_capabilities")
         self.run("true")
