@@ -23,6 +23,10 @@ struct listener;
 
 /* Uses a socket that systemd passed for this address, if there is one.  A path appears only once
  * it accepts connections.  One left by a crash is replaced; a live one is an error. */
-int listener_open(struct listener **listener, struct ev_loop *loop,
+int listener_open(struct listener **result, struct ev_loop *loop,
 		  const struct listen_options *options, struct bioq_error *error);
 void listener_close(struct listener *listener);
+
+/* Says, without making anything, whether listener_open() would refuse a Unix path.  With `ours`,
+ * a socket that is there now will have been closed by then. */
+int listener_check(const struct listen_options *options, bool ours, struct bioq_error *error);

@@ -1,0 +1,103 @@
+/* config.h - a whole configuration: the daemon, its drives and their exports.
+ *
+ * It comes from a file or from the command line, and remembers where each value came from.
+ */
+#pragma once
+
+#include <stdio.h>
+
+#include "lib/settings/table.h"
+
+enum {
+	BIOQ_SECTIONS_MAX = 16384,
+	BIOQ_FILE_BYTES_MAX = 16 << 20,
+};
+
+enum bioq_source {
+	BIOQ_SOURCE_DEFAULT,
+	BIOQ_SOURCE_DEFAULTS_SECTION,
+	BIOQ_SOURCE_OWN_SECTION,
+	BIOQ_SOURCE_COMMAND_LINE,
+};
+
+struct bioq_origin {
+	enum bioq_source source;
+	unsigned line;
+	bool overridden; /* by `bioqctl set` */
+};
+
+union bioq_values {
+	struct bioq_daemon_settings daemon;
+	struct bioq_drive_settings drive;
+	struct bioq_export_settings export;
+};
+
+struct bioq_section {
+	enum bioq_scope scope;
+	char name[BIOQ_NAME_SIZE];
+	unsigned line;
+	union bioq_values values;
+	struct bioq_origin origins[BIOQ_SETTING_COUNT];
+	TAILQ_ENTRY(bioq_section) link;
+};
+
+struct bioq_config {
+	const char *file; /* lent; NULL for the command line */
+	struct bioq_section *daemon;
+	TAILQ_HEAD(, bioq_section) sections[BIOQ_SCOPE_COUNT];
+	unsigned section_count;
+};
+
+#define BIOQ_SECTION_FOREACH(section, config, scope)                                               \
+	for (struct bioq_section *section = TAILQ_FIRST(&(config)->sections[scope]); section;      \
+	     (section) = TAILQ_NEXT(section, link))
+
+/* With only the daemon's defaults.  These three return NULL without memory. */
+struct bioq_config *bioq_config_new(const char *file);
+struct bioq_config *bioq_config_clone(const struct bioq_config *config);
+struct bioq_section *bioq_config_add(struct bioq_config *config, enum bioq_scope scope,
+				     const char *name);
+void bioq_config_free(struct bioq_config *config);
+
+struct bioq_section *bioq_config_find(const struct bioq_config *config, enum bioq_scope scope,
+				      const char *name);
+
+struct bioq_origin *bioq_section_origin(struct bioq_section *section,
+					const struct bioq_setting *setting);
+
+/* The first key that differs and cannot change live, or NULL. */
+const struct bioq_setting *bioq_fixed_difference(enum bioq_scope scope, const void *values,
+						 const void *others);
+
+/* Keeps what `bioqctl set` did to `running`, except for the keys that differ between `written`,
+ * which is `running` as it was read, and `config`. */
+void bioq_config_keep_overrides(struct bioq_config *config, const struct bioq_config *running,
+				const struct bioq_config *written);
+
+/* Puts the place before error->text: the file, the line of `key` (NULL for that of the section),
+ * and the section's name.  Returns -EINVAL. */
+int bioq_config_blame(const struct bioq_config *config, const struct bioq_section *section,
+		      const char *key, struct bioq_error *error);
+
+/* Every effective setting, as a file that reads back the same. */
+void bioq_config_print(const struct bioq_config *config, FILE *stream);
+
+/* ini.c: fills a new configuration from a file's text, up to the first mistake.  Without `error`,
+ * it skips every line that has one. */
+int bioq_config_parse(struct bioq_config *config, const char *text, size_t bytes,
+		      struct bioq_error *error);
+
+/* rules.c: what must hold between settings, as far as it can be known without the drives. */
+int bioq_config_check(const struct bioq_config *config, struct bioq_error *error);
+
+/* rules.c: for two exports of one drive whose ranges meet.  Fails unless that is allowed. */
+int bioq_config_check_overlap(const struct bioq_config *config, const struct bioq_section *export,
+			      const struct bioq_section *other, struct bioq_error *error);
+
+/* file.c: reads, parses and checks.  `file` must outlive the configuration. */
+int bioq_config_load(struct bioq_config **config, const char *file, struct bioq_error *error);
+
+/* file.c: names every drive that has a path, whatever else is wrong with the file. */
+int bioq_config_scan_drives(const char *file,
+			    void (*found)(void *context, const char *name, const char *path),
+			    void *context);

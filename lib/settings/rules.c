@@ -1,0 +1,206 @@
+/* What must hold between settings, as far as it can be known without touching a drive. */
+#include <errno.h>
+#include <string.h>
+
+#include "lib/settings/config.h"
+#include "lib/settings/units.h"
+
+enum {
+	SMALLEST_SECTOR_BYTES = 512
+};
+
+#define REFUSE(section, key, ...)                                                                  \
+	(bioq_fail(error, 0, __VA_ARGS__), bioq_config_blame(config, section, key, error))
+
+static bool starts_with(const char *text, const char *start)
+{
+	return strncmp(text, start, strlen(start)) == 0;
+}
+
+static int check_drive(const struct bioq_config *config, const struct bioq_section *section,
+		       struct bioq_error *error)
+{
+	const char *path = section->values.drive.path;
+
+	if (!*path)
+		return REFUSE(section, NULL,
+			      "path is missing; add one like path = /dev/disk/by-id/...");
+	if (starts_with(path, "/dev/disk/by-uuid/") || starts_with(path, "/dev/disk/by-label/"))
+		return REFUSE(
+			section, "path",
+			"%s names a file system, and will point to the export; use the disk's name in /dev/disk/by-id",
+			path);
+	BIOQ_SECTION_FOREACH(earlier, config, BIOQ_SCOPE_DRIVE) {
+		if (earlier == section || starts_with(path, "emulated:"))
+			break;
+		if (strcmp(path, earlier->values.drive.path) == 0)
+			return REFUSE(
+				section, "path",
+				"%s is also drive \"%s\"; keep one drive, and give it several exports",
+				path, earlier->name);
+	}
+	return 0;
+}
+
+static int check_range(const struct bioq_config *config, const struct bioq_section *section,
+		       struct bioq_error *error)
+{
+	const struct bioq_export_settings *export = &section->values.export;
+	bool bad_offset = export->offset_bytes % SMALLEST_SECTOR_BYTES;
+	const char *key = bad_offset ? "offset" : "size";
+
+	if (export->partition && (export->offset_bytes || export->size_bytes))
+		return REFUSE(section, "partition", "use either partition, or offset and size");
+	if (bad_offset || export->size_bytes % SMALLEST_SECTOR_BYTES)
+		return REFUSE(
+			section, key,
+			"%s %s is not a whole number of sectors; use a multiple of %d bytes", key,
+			bioq_exact_bytes(bad_offset ? export->offset_bytes : export->size_bytes)
+				.text,
+			SMALLEST_SECTOR_BYTES);
+	return 0;
+}
+
+/* Whether `key` has a value of the export's own.  One from [defaults] need not suit all. */
+static bool has_own(struct bioq_section *section, const char *key, const char *value)
+{
+	struct bioq_error unused;
+	const struct bioq_setting *setting = bioq_setting_find(key, BIOQ_OF_EXPORT, &unused);
+
+	return *value && bioq_section_origin(section, setting)->source >= BIOQ_SOURCE_OWN_SECTION;
+}
+
+static bool list_holds(const char *list, const char *item)
+{
+	while (*(list += strspn(list, ", "))) {
+		size_t length = strcspn(list, ",");
+		const char *next = list + length;
+
+		while (list[length - 1] == ' ')
+			length--;
+		if (length == strlen(item) && strncmp(list, item, length) == 0)
+			return true;
+		list = next;
+	}
+	return false;
+}
+
+static int check_access(const struct bioq_config *config, struct bioq_section *section,
+			struct bioq_error *error)
+{
+	const struct bioq_daemon_settings *daemon = &config->daemon->values.daemon;
+	const struct bioq_export_settings *export = &section->values.export;
+	const char *nbd_key = *export->socket				 ? "socket"
+			      : has_own(section, "allow", export->allow) ? "allow"
+									 : NULL;
+	const char *socket_key = has_own(section, "owner", export->owner)   ? "owner"
+				 : has_own(section, "group", export->group) ? "group"
+									    : NULL;
+
+	if (export->via == BIOQ_VIA_UBLK && nbd_key)
+		return REFUSE(section, nbd_key,
+			      "%s applies to NBD only; remove it, or use via = nbd", nbd_key);
+	if (!*export->socket && socket_key)
+		return REFUSE(
+			section, socket_key,
+			"%s applies to the export's own NBD socket; add socket = PATH, or remove it",
+			socket_key);
+	if (export->via == BIOQ_VIA_NBD && !*export->socket && !*daemon->nbd)
+		return REFUSE(
+			section, "via",
+			"no NBD client could reach it; set nbd in [daemon], or give it a socket");
+	if (*export->socket && (strcmp(export->socket, daemon->control) == 0 ||
+				list_holds(daemon->nbd, export->socket)))
+		return REFUSE(section, "socket", "%s is the daemon's socket; choose another",
+			      export->socket);
+	return 0;
+}
+
+int bioq_config_check_overlap(const struct bioq_config *config, const struct bioq_section *export,
+			      const struct bioq_section *other, struct bioq_error *error)
+{
+	const struct bioq_export_settings *one = &export->values.export,
+					  *two = &other->values.export;
+
+	if (one->read_only || two->read_only || (one->shared && two->shared))
+		return 0;
+	return REFUSE(
+		export, NULL,
+		"overlaps export \"%s\" on drive \"%s\", and both are writable; move one, make one read_only, or set shared = yes in both",
+		other->name, one->drive);
+}
+
+static bool is_whole_drive(const struct bioq_export_settings *export)
+{
+	return !export->partition && !export->offset_bytes && !export->size_bytes;
+}
+
+static bool starts_before_end(const struct bioq_export_settings *export,
+			      const struct bioq_export_settings *other)
+{
+	return !other->size_bytes || export->offset_bytes < other->offset_bytes + other->size_bytes;
+}
+
+static bool surely_overlap(const struct bioq_export_settings *one,
+			   const struct bioq_export_settings *two)
+{
+	if (strcmp(one->drive, two->drive) != 0)
+		return false;
+	if (one->partition || two->partition)
+		return one->partition == two->partition || is_whole_drive(one) ||
+		       is_whole_drive(two);
+	return starts_before_end(one, two) && starts_before_end(two, one);
+}
+
+static int check_against_earlier(const struct bioq_config *config,
+				 const struct bioq_section *section, struct bioq_error *error)
+{
+	const struct bioq_export_settings *export = &section->values.export;
+
+	BIOQ_SECTION_FOREACH(earlier, config, BIOQ_SCOPE_EXPORT) {
+		if (earlier == section)
+			break;
+		if (*export->socket && strcmp(export->socket, earlier->values.export.socket) == 0)
+			return REFUSE(section, "socket",
+				      "%s is the socket of export \"%s\"; choose another",
+				      export->socket, earlier->name);
+		if (surely_overlap(export, &earlier->values.export) &&
+		    bioq_config_check_overlap(config, section, earlier, error))
+			return -EINVAL;
+	}
+	return 0;
+}
+
+static int check_export(const struct bioq_config *config, struct bioq_section *section,
+			struct bioq_error *error)
+{
+	const char *drive = section->values.export.drive;
+
+	if (!*drive)
+		return REFUSE(section, NULL,
+			      "drive is missing; add drive = NAME, naming a [drive NAME]");
+	if (!bioq_config_find(config, BIOQ_SCOPE_DRIVE, drive))
+		return REFUSE(section, "drive",
+			      "there is no [drive %s]; add it, or name another drive's section",
+			      drive);
+	if (check_range(config, section, error) || check_access(config, section, error))
+		return -EINVAL;
+	return check_against_earlier(config, section, error);
+}
+
+int bioq_config_check(const struct bioq_config *config, struct bioq_error *error)
+{
+	const struct bioq_daemon_settings *daemon = &config->daemon->values.daemon;
+
+	if (list_holds(daemon->nbd, daemon->control))
+		return REFUSE(config->daemon, "nbd",
+			      "%s is both the control socket and an NBD socket; give each its own",
+			      daemon->control);
+	BIOQ_SECTION_FOREACH(section, config, BIOQ_SCOPE_DRIVE)
+		if (check_drive(config, section, error))
+			return -EINVAL;
+	BIOQ_SECTION_FOREACH(section, config, BIOQ_SCOPE_EXPORT)
+		if (check_export(config, section, error))
+			return -EINVAL;
+	return 0;
+}
