@@ -65,6 +65,7 @@ struct export
 	struct bioq_tenant *tenant;
 	TAILQ_HEAD(, client) clients;
 	struct export_observer *observer;
+	uint64_t nbd_writes; /* counts what NBD clients submit to change it */
 };
 
 /* Starts the drive's threads, leaving it absent. */

@@ -1,0 +1,180 @@
+#include "daemon/export/nbd/server.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/export/nbd/negotiation.h"
+#include "daemon/export/nbd/tls.h"
+#include "daemon/listen.h"
+
+struct shared_socket {
+	struct listener *listener;
+	SLIST_ENTRY(shared_socket) link;
+};
+
+struct nbd_publication {
+	struct nbd_server *server;
+	struct export *export;
+	struct listener *listener; /* NULL: on the shared sockets */
+};
+
+bool nbd_list_next(const char **list, char entry[BIOQ_TEXT_SIZE])
+{
+	const char *start = *list + strspn(*list, ", \t");
+	size_t bytes = strcspn(start, ",");
+
+	*list = start + bytes;
+	while (bytes > 0 && isblank((unsigned char)start[bytes - 1]))
+		bytes--;
+	snprintf(entry, BIOQ_TEXT_SIZE, "%.*s", (int)bytes, start);
+	return bytes > 0;
+}
+
+static int fail_without_memory(struct bioq_error *error)
+{
+	return bioq_fail(error, -ENOMEM, "NBD server: out of memory");
+}
+
+static const char *loopback_only_cure(const struct nbd_server *server)
+{
+	if (server->keys || server->daemon->settings.nbd_open_to_anyone)
+		return NULL;
+	return "set tls_certificates or tls_psk so that clients must prove who they are, or "
+	       "nbd_open_to_anyone = yes to let anyone who can reach it read and write the disks";
+}
+
+static void accept_on_shared_socket(void *context, int fd, bool is_tcp)
+{
+	negotiation_start(context, NULL, fd, is_tcp);
+}
+
+static void accept_on_own_socket(void *context, int fd, bool is_tcp)
+{
+	struct nbd_publication *publication = context;
+
+	negotiation_start(publication->server, publication->export, fd, is_tcp);
+}
+
+static int open_shared_socket(struct nbd_server *server, const char *address,
+			      struct bioq_error *error)
+{
+	struct listen_options options = {
+		.address = address,
+		.group = server->daemon->settings.group,
+		.loopback_only_cure = loopback_only_cure(server),
+		.accepted = accept_on_shared_socket,
+		.context = server,
+	};
+	struct shared_socket *socket = calloc(1, sizeof(*socket));
+
+	if (!socket)
+		return fail_without_memory(error);
+
+	int result = listener_open(&socket->listener, server->daemon->loop, &options, error);
+
+	if (result < 0)
+		free(socket);
+	else
+		SLIST_INSERT_HEAD(&server->sockets, socket, link);
+	return result;
+}
+
+int nbd_server_start(struct daemon *daemon, struct bioq_error *error)
+{
+	const struct bioq_daemon_settings *settings = &daemon->settings;
+	struct nbd_server *server = calloc(1, sizeof(*server));
+	char address[BIOQ_TEXT_SIZE];
+	int result = 0;
+
+	if (!server)
+		return fail_without_memory(error);
+	server->daemon = daemon;
+	TAILQ_INIT(&server->negotiations);
+	daemon->nbd = server;
+
+	if (settings->tls_certificates[0] || settings->tls_psk[0])
+		result = tls_keys_load(&server->keys, settings, error);
+	for (const char *list = settings->nbd; result == 0 && nbd_list_next(&list, address);)
+		result = open_shared_socket(server, address, error);
+	if (result < 0)
+		nbd_server_stop(daemon);
+	return result;
+}
+
+void nbd_server_stop(struct daemon *daemon)
+{
+	struct nbd_server *server = daemon->nbd;
+	struct shared_socket *socket;
+	struct export *export;
+
+	if (!server)
+		return;
+	TAILQ_FOREACH(export, &daemon->exports, link)
+		nbd_server_withdraw(daemon, export);
+	while ((socket = SLIST_FIRST(&server->sockets))) {
+		SLIST_REMOVE_HEAD(&server->sockets, link);
+		listener_close(socket->listener);
+		free(socket);
+	}
+	negotiations_end(server, NULL);
+	if (server->keys)
+		tls_keys_release(server->keys);
+	free(server);
+	daemon->nbd = NULL;
+}
+
+static int open_own_socket(struct nbd_publication *publication, struct bioq_error *error)
+{
+	const struct bioq_export_settings *settings = &publication->export->settings;
+	struct listen_options options = {
+		.address = settings->socket,
+		.owner = settings->owner,
+		.group = settings->group,
+		.loopback_only_cure = loopback_only_cure(publication->server),
+		.accepted = accept_on_own_socket,
+		.context = publication,
+	};
+
+	return listener_open(&publication->listener, publication->server->daemon->loop, &options,
+			     error);
+}
+
+int nbd_server_publish(struct daemon *daemon, struct export *export, struct bioq_error *error)
+{
+	if (export->settings.allow[0] && !daemon->nbd->keys)
+		return bioq_fail(error, -EINVAL,
+				 "export \"%s\": allow names TLS identities, but there is no TLS; "
+				 "set tls_certificates or tls_psk",
+				 export->name);
+
+	struct nbd_publication *publication = calloc(1, sizeof(*publication));
+
+	if (!publication)
+		return fail_without_memory(error);
+	publication->server = daemon->nbd;
+	publication->export = export;
+
+	int result = export->settings.socket[0] ? open_own_socket(publication, error) : 0;
+
+	if (result < 0)
+		free(publication);
+	else
+		export->nbd = publication;
+	return result;
+}
+
+void nbd_server_withdraw(struct daemon *daemon, struct export *export)
+{
+	struct nbd_publication *publication = export->nbd;
+
+	if (!publication)
+		return;
+	if (publication->listener)
+		listener_close(publication->listener);
+	negotiations_end(publication->server, export);
+	export->nbd = NULL;
+	free(publication);
+}

@@ -1,0 +1,170 @@
+/* transmission.h - the inside of a connection, on its drive's thread.
+ *
+ *   socket -> intake.c -> the drive -> reply.c -> socket       connection.c runs the two
+ *
+ * A request goes to the drive as one or more pieces.  All of them are submitted before the next
+ * request is looked at, so the drive's overlap gate sees them in arrival order.  A finished piece
+ * then doubles as its part of the reply, and is sent straight from the drive's buffer.
+ *
+ * The ring only reports that the socket is ready; the bytes move in calls that never wait.  So the
+ * kernel never holds a buffer, and one from a dead connection can go back to the pool at once.
+ */
+#pragma once
+
+#include "daemon/drive/client.h"
+#include "daemon/export/nbd/connection.h"
+#include "lib/stats/record.h"
+
+enum {
+	PIECES_MAX = 512, /* four times the kernel client's queue; more wait in the socket */
+	INPUT_BYTES = 256 * KIB,
+};
+
+/*
+ * Reads larger than a piece
+ *
+ * A structured reply sends each piece as it comes, and an error at any time.  A simple reply, or
+ * one that must not be fragmented, promises success ahead of its data, and the only way to take
+ * that back is to hang up, which would cost the kernel client its whole device for one bad sector.
+ * So such a read is gathered before it is answered.  If the client's share of the pool cannot hold
+ * it, it is read through once to see that it can be, and again to send it.
+ *
+ *   GATHERED --out of buffers--> PROBED --no error--> STREAMED
+ */
+enum delivery {
+	PIECEWISE,
+	GATHERED,
+	PROBED,
+	STREAMED,
+};
+
+TAILQ_HEAD(pieces, piece);
+
+struct request {
+	uint64_t cookie;
+	uint64_t offset; /* in the export */
+	uint32_t bytes;
+	uint16_t command;
+	uint16_t flags;
+
+	bool for_drive;		 /* false: it is answered without the drive */
+	const char *explanation; /* of an error, for clients that can be told */
+	enum delivery delivery;
+	bool reply_begun;	/* STREAMED: it is too late for an error */
+	uint32_t issued_bytes;	/* submitted; or skipped, of a refused write */
+	uint32_t in_drive;	/* pieces */
+	struct pieces held;	/* GATHERED and STREAMED: those not yet queued, in order */
+	uint64_t held_since_ns; /* when its first piece had to wait for room, or 0 */
+	bool timed;		/* a piece has come back, and record.timing is valid */
+	struct bioq_record record;
+	SLIST_ENTRY(request) free_link;
+};
+
+struct piece {
+	struct io io;
+	struct request *request; /* until it is queued for sending */
+	bool reserved;		 /* had its buffer before it was submitted */
+	bool finished;
+
+	/* What is left to send. */
+	struct iovec head;
+	struct iovec body;
+	uint8_t header[NBD_CHUNK_HEADER_BYTES + 12];
+	TAILQ_ENTRY(piece) link;
+};
+
+/* Tells a peer that is slow from one that has stopped. */
+struct stall {
+	uint64_t since_ns; /* 0: not waiting for the peer */
+	uint64_t moved_bytes;
+};
+
+struct connection {
+	struct client client;
+	struct loop *loop;
+	struct transport transport;
+	struct nbd_terms terms;
+	char peer[64];
+
+	bool closing; /* takes no new request, and answers the rest */
+	bool said_goodbye;
+	bool dead;		   /* neither reads nor sends */
+	bool reset;		   /* the peer can receive no more */
+	uint64_t writes_accounted; /* export->nbd_writes, unless others wrote since peer_closed */
+
+	/* connection.c's. */
+	struct loop_task task;
+	struct loop_timer stop_timer;
+	struct loop_op input_poll, output_poll, next_turn, cancellation;
+	bool polling_input, polling_output, turn_requested;
+	unsigned cancellations;
+
+	/* intake.c's. */
+	int64_t turn_bytes;	 /* what it may still take in before others have a turn */
+	struct request *current; /* not all of it has been submitted */
+	struct piece *filling;	 /* waits for the rest of its payload */
+	uint32_t filled_bytes;
+	bool large_writes; /* the last request was one, and so the next may be */
+	size_t input_start, input_end;
+	struct stall input_stall;
+
+	/* reply.c's. */
+	struct pieces output;
+	bool output_blocked;
+	struct stall output_stall;
+
+	/* Slots are used from the front and reused newest first, so most pages stay untouched. */
+	unsigned open_requests;
+	unsigned reserved_in_drive;
+	unsigned requests_used, pieces_used;
+	SLIST_HEAD(, request) free_requests;
+	struct pieces free_pieces;
+	struct request requests[PIECES_MAX];
+	struct piece pieces[PIECES_MAX];
+	uint8_t input[INPUT_BYTES];
+};
+
+static inline struct connection *connection_of(struct client *client)
+{
+	return container_of(client, struct connection, client);
+}
+
+/* connection.c */
+
+/* Gives up on the peer, and cancels what has not reached the drive.  `why` is logged unless NULL.
+ */
+void connection_drop(struct connection *connection, const char *why);
+void stall_note(struct stall *stall, uint64_t moved_bytes, bool waiting, uint64_t now_ns);
+
+/* request.c */
+
+/* Decodes and checks a request.  NULL if there is no free slot. */
+struct request *request_open(struct connection *connection, const uint8_t *header);
+
+/* Adds a finished piece's error and times to its request's. */
+void request_account(struct request *request, const struct bioq_req *piece);
+
+/* Records the request, if it went to the drive, and frees it with the pieces that it holds. */
+void request_close(struct connection *connection, struct request *request);
+void request_release_held(struct connection *connection, struct request *request);
+
+/* The request's next piece, with its range set.  NULL if there is no free slot. */
+struct piece *piece_new(struct connection *connection, struct request *request);
+void piece_free(struct connection *connection, struct piece *piece);
+
+/* intake.c */
+
+/* Takes in requests until it must wait for the socket, for room, or for another turn. */
+void intake_run(struct connection *connection);
+void intake_abandon(struct connection *connection);
+
+/* reply.c */
+
+/* A piece is back from the drive. */
+void reply_piece_done(struct connection *connection, struct piece *piece);
+
+/* Queues the end of the request's answer in `piece`, and closes the request. */
+void reply_finish(struct connection *connection, struct request *request, struct piece *piece);
+
+/* Sends what is queued, until the socket is full. */
+void reply_send(struct connection *connection);
