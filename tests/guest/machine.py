@@ -75,19 +75,19 @@ class Disk:
 
 
 class Guest:
-    def __init__(self, memory_mib=512, cpus=1, out=None):
+    def __init__(self, memory_mib=512, cpus=1, out=None, initramfs=None, qemu_options=""):
         self.folder = Path(tempfile.mkdtemp(prefix="bioqd-guest-"))
         self.out = Path(out or self.folder / "out").resolve()
         self.out.mkdir(exist_ok=True)
         self.memory_mib = memory_mib
         self.disks = []
         self._numbers = itertools.count()
-        self._start_qemu(build_initramfs(self.folder), cpus)
+        self._start_qemu(initramfs or build_initramfs(self.folder), cpus, qemu_options)
         self._monitor.readline()
         self.monitor("qmp_capabilities")
         self.run("true")
 
-    def _start_qemu(self, initramfs, cpus):
+    def _start_qemu(self, initramfs, cpus, qemu_options):
         ours, theirs = zip(*(socket.socketpair() for _ in range(3)))
         self._agent, monitor, self.live_output = ours
         self._monitor = monitor.makefile("rw")
@@ -106,7 +106,8 @@ class Guest:
             -device virtio-scsi-pci -device virtio-serial-pci,max_ports=3
             -chardev socket,id=agent,fd={fds[0]} -device virtserialport,chardev=agent,nr=1
             -chardev socket,id=monitor,fd={fds[1]} -mon monitor,mode=control
-            -chardev socket,id=output,fd={fds[2]} -device virtserialport,chardev=output,nr=2"""
+            -chardev socket,id=output,fd={fds[2]} -device virtserialport,chardev=output,nr=2
+            {qemu_options}"""
         dies_with_us = ["setpriv", "--pdeathsig", "KILL"]
         self.process = subprocess.Popen(
             dies_with_us + shlex.split(command), pass_fds=fds, stdin=subprocess.DEVNULL
@@ -123,7 +124,7 @@ class Guest:
         self._agent.settimeout(timeout)
         answer = b""
         with contextlib.suppress(TimeoutError, ConnectionError):
-            self._agent.sendall(f"cd {shlex.quote(os.getcwd())}\n{script}\0".encode())
+            self._agent.sendall(f"cd {shlex.quote(self.workdir())}\n{script}\0".encode())
             while answer.count(b"\0") < 3 and (more := self._agent.recv(1 << 16)):
                 answer += more
         if answer.count(b"\0") < 3:
@@ -131,6 +132,9 @@ class Guest:
         code, out, err, _ = answer.decode(errors="replace").split("\0")
         assert status in (None, int(code)), f"{script}\nexit status {code}\n{out}\n{err}"
         return subprocess.CompletedProcess(script, int(code), out, err)
+
+    def workdir(self):
+        return os.getcwd()
 
     def output(self, script, **options):
         return self.run(script, **options).stdout
