@@ -97,7 +97,5 @@ int bioq_config_check_overlap(const struct bioq_config *config, const struct bio
 /* file.c: reads, parses and checks.  `file` must outlive the configuration. */
 int bioq_config_load(struct bioq_config **config, const char *file, struct bioq_error *error);
 
-/* file.c: names every drive that has a path, whatever else is wrong with the file. */
-int bioq_config_scan_drives(const char *file,
-			    void (*found)(void *context, const char *name, const char *path),
-			    void *context);
+/* file.c: whatever can be read of a file that may be missing or wrong.  NULL without memory. */
+struct bioq_config *bioq_config_salvage(const char *file);

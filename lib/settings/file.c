@@ -56,21 +56,12 @@ int bioq_config_load(struct bioq_config **config, const char *file, struct bioq_
 	return code;
 }
 
-int bioq_config_scan_drives(const char *file,
-			    void (*found)(void *context, const char *name, const char *path),
-			    void *context)
+struct bioq_config *bioq_config_salvage(const char *file)
 {
 	struct bioq_config *config = bioq_config_new(file);
 	struct bioq_error unused;
 
-	if (!config)
-		return -ENOMEM;
-
-	int code = parse_file(config, true, &unused);
-
-	BIOQ_SECTION_FOREACH(section, config, BIOQ_SCOPE_DRIVE)
-		if (*section->values.drive.path)
-			found(context, section->name, section->values.drive.path);
-	bioq_config_free(config);
-	return code;
+	if (config)
+		parse_file(config, true, &unused);
+	return config;
 }
