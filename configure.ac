@@ -10,6 +10,7 @@ AC_USE_SYSTEM_EXTENSIONS
 AC_SYS_LARGEFILE
 AM_PROG_AR
 AC_PROG_RANLIB
+AC_PROG_SED
 PKG_PROG_PKG_CONFIG
 
 dnl BIOQ_NEED(VARIABLE, MODULE, DEBIAN-PACKAGE)
@@ -38,7 +39,9 @@ BIOQ_OPTIONAL([TLS], [tls], [gnutls], [libgnutls28-dev], [NBD over TLS])
 BIOQ_OPTIONAL([METRICS], [metrics], [libmicrohttpd], [libmicrohttpd-dev], [metrics over HTTP])
 BIOQ_OPTIONAL([TOP], [top], [ncursesw], [libncurses-dev], [bioqctl top])
 BIOQ_OPTIONAL([SYSTEMD], [systemd], [libsystemd], [libsystemd-dev], [systemd support])
-AS_IF([test -n "$missing"], [AC_MSG_ERROR([libraries are missing; on Debian, install:$missing])])
+AC_PATH_PROG([SCDOC], [scdoc])
+AS_IF([test -z "$SCDOC"], [missing="$missing scdoc"])
+AS_IF([test -n "$missing"], [AC_MSG_ERROR([packages are missing; on Debian, install:$missing])])
 
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [], [AC_MSG_WARN([make check needs libcmocka-dev])])
 

@@ -1,0 +1,81 @@
+"""A Debian machine with systemd and its own initramfs, whose disks outlast a boot."""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+from harness import GIB, SOURCE, run, sparse_file
+from machine import HERE, KERNEL_OPTIONS, PATIENCE_S, Guest, kernel
+
+IMAGE = SOURCE / "build/debian-image"
+# With these, systemd gives up on nothing merely because the emulated processor is busy.
+BOOT_OPTIONS = "root=/dev/vda ro fsck.mode=skip systemd.default_timeout_start_sec=600"
+
+
+class DebianGuest(Guest):
+    def workdir(self):
+        return "/root"
+
+
+class Debian:
+    """Disk N has the serial number DISKN.  What is in `out` appears in the guest's $OUT."""
+
+    def __init__(self, folder, disk_count):
+        run(HERE / "make-debian-image", IMAGE, kernel()[1], timeout=1800)
+        self.out = Path(folder, "out")
+        self.out.mkdir()
+        self.root = Path(folder, "root.img")
+        run("cp", "--sparse=always", IMAGE / "root.img", self.root)
+        shutil.copy(IMAGE / "initrd.img", self.out)
+        self.disks = [sparse_file(Path(folder, f"disk{n}.img"), GIB) for n in range(disk_count)]
+        self.guest = None
+
+    @staticmethod
+    def by_id(number):
+        return f"/dev/disk/by-id/scsi-0QEMU_QEMU_HARDDISK_DISK{number}"
+
+    def boot(self, absent=()):
+        """Returns when systemd has finished starting."""
+        options = f"""-append '{KERNEL_OPTIONS} {BOOT_OPTIONS}'
+            -drive file={self.root},format=raw,if=virtio,cache=unsafe"""
+        for number, image in enumerate(self.disks):
+            if number not in absent:
+                options += f"""
+                    -drive file={image},format=raw,if=none,id=DISK{number},cache=unsafe
+                    -device scsi-hd,drive=DISK{number},serial=DISK{number},rotation_rate=7200"""
+        initramfs = self.out / "initrd.img"
+        self.guest = DebianGuest(768, out=self.out, initramfs=initramfs, qemu_options=options)
+        self.run("systemctl is-system-running --wait", status=None)
+
+    def run(self, script, **options):
+        return self.guest.run(script, **options)
+
+    def output(self, script, **options):
+        return self.guest.output(script, **options)
+
+    def update_initramfs(self):
+        self.run("mkinitramfs -o /run/initrd.img; cp /run/initrd.img $OUT/")
+
+    def power_off(self):
+        """Fails if anything hung or timed out on the way.  Returns what the console showed."""
+        before = len(self.guest.console())
+        self.run("systemd-run --quiet --on-active=100ms --timer-property=AccuracySec=1ms poweroff")
+        try:
+            self.guest.process.wait(PATIENCE_S)
+        except subprocess.TimeoutExpired:
+            raise AssertionError(f"the shutdown hung:\n{self.guest._last_words()}") from None
+        console = self.guest.console()[before:]
+        self.close()
+        assert "reboot: Power down" in console, console
+        for trouble in ("imed out", "I/O error", "blocked for more than", "ordering cycle"):
+            assert trouble not in console, console
+        return console
+
+    def reboot(self, **options):
+        self.power_off()
+        self.boot(**options)
+
+    def close(self):
+        if self.guest:
+            self.guest.close()
+        self.guest = None
