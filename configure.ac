@@ -45,5 +45,7 @@ AS_IF([test -n "$missing"], [AC_MSG_ERROR([packages are missing; on Debian, inst
 
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [], [AC_MSG_WARN([make check needs libcmocka-dev])])
 
+AM_CONDITIONAL([FUZZING], [echo "$CFLAGS" | grep -q fuzzer-no-link])
+
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT
