@@ -1,0 +1,172 @@
+#include "daemon/export/ublk/driver.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#define CONTROL_PATH "/dev/ublk-control"
+#define KERNEL_CURE                                                                                \
+	"Linux 6.6 or later (on Debian 12, linux-image-6.12-amd64); or export over NBD and use nbd-client"
+
+static int refuse_open(int code, struct bioq_error *error)
+{
+	if (code == -ENOENT || code == -ENODEV || code == -ENXIO)
+		return bioq_fail(
+			error, -ENOENT,
+			"the ublk driver is not loaded (no " CONTROL_PATH
+			"); run \"modprobe ublk_drv\", on " KERNEL_CURE);
+	return bioq_fail(error, code, "cannot open " CONTROL_PATH ": %s; ublk needs root",
+			 strerror(-code));
+}
+
+static int check_features(struct ublk_driver *driver, struct bioq_error *error)
+{
+	uint64_t features = 0;
+	struct utsname system;
+
+	/* A driver that does not know the question has none of them. */
+	ublk_command(driver, UBLK_U_CMD_GET_FEATURES, UBLK_NO_DEVICE, &features, sizeof(features));
+	if ((features & UBLK_NEEDED_FEATURES) == UBLK_NEEDED_FEATURES)
+		return 0;
+	uname(&system);
+	return bioq_fail(error, -EOPNOTSUPP, "the ublk driver of Linux %s is too old; use " KERNEL_CURE,
+			 system.release);
+}
+
+int ublk_driver_open(struct ublk_driver *driver, struct bioq_error *error)
+{
+	driver->fd = open(CONTROL_PATH, O_RDWR | O_CLOEXEC);
+	if (driver->fd < 0)
+		return refuse_open(-errno, error);
+
+	int code = io_uring_queue_init(2, &driver->ring, IORING_SETUP_SQE128);
+	if (code) {
+		close(driver->fd);
+		return bioq_fail(
+			error, code,
+			"ublk needs io_uring: %s; see kernel.io_uring_disabled, or a container's seccomp profile",
+			strerror(-code));
+	}
+	code = check_features(driver, error);
+	if (code)
+		ublk_driver_close(driver);
+	return code;
+}
+
+void ublk_driver_close(struct ublk_driver *driver)
+{
+	io_uring_queue_exit(&driver->ring);
+	close(driver->fd);
+}
+
+/* The limit ends only waits that the driver lets be interrupted: for a queue that never fetched,
+ * or for the last user of a deleted device.  A wait for the drive takes as long as it takes. */
+static int send_command(struct ublk_driver *driver, uint32_t opcode,
+			const struct ublksrv_ctrl_cmd *command, long long limit_s)
+{
+	struct __kernel_timespec limit = { .tv_sec = limit_s };
+	struct io_uring_sqe *sqe = io_uring_get_sqe(&driver->ring);
+	struct io_uring_cqe *cqe;
+	int result;
+
+	memset(sqe, 0, 2 * sizeof(*sqe));
+	sqe->opcode = IORING_OP_URING_CMD;
+	sqe->flags = IOSQE_IO_LINK;
+	sqe->fd = driver->fd;
+	sqe->cmd_op = opcode;
+	sqe->user_data = opcode;
+	memcpy((char *)sqe + offsetof(struct io_uring_sqe, cmd), command, sizeof(*command));
+
+	sqe = io_uring_get_sqe(&driver->ring);
+	io_uring_prep_link_timeout(sqe, &limit, 0);
+	sqe->user_data = 0;
+
+	result = io_uring_submit(&driver->ring);
+	for (int awaited = result; awaited > 0;) {
+		if (io_uring_wait_cqe(&driver->ring, &cqe))
+			continue;
+		if (cqe->user_data)
+			result = cqe->res;
+		io_uring_cqe_seen(&driver->ring, cqe);
+		awaited--;
+	}
+	return result;
+}
+
+int ublk_command(struct ublk_driver *driver, uint32_t opcode, uint32_t id, void *buffer,
+		 size_t bytes)
+{
+	const struct ublksrv_ctrl_cmd command = {
+		.dev_id = id,
+		.queue_id = UINT16_MAX,
+		.len = (uint16_t)bytes,
+		.addr = (uintptr_t)buffer,
+		.data = { (uint64_t)getpid() },
+	};
+
+	return send_command(driver, opcode, &command, opcode == UBLK_U_CMD_DEL_DEV ? 1 : 60);
+}
+
+int ublk_add(struct ublk_driver *driver, struct ublksrv_ctrl_dev_info *info,
+	     struct bioq_error *error)
+{
+	int code = ublk_command(driver, UBLK_U_CMD_ADD_DEV, info->dev_id, info, sizeof(*info));
+
+	if (code == -EPERM)
+		return bioq_fail(error, code,
+				 "making a ublk device needs CAP_SYS_ADMIN; run bioqd as root");
+	if (code == -EACCES)
+		return bioq_fail(
+			error, code,
+			"the kernel's limit of ublk devices is reached; remove those that \"bioqctl devices\" shows paused, or raise ublks_max, a parameter of the ublk_drv module");
+	if (code)
+		return bioq_fail(error, code, "cannot add a ublk device: %s", strerror(-code));
+	return 0;
+}
+
+int ublk_delete(struct ublk_driver *driver, uint32_t id, struct bioq_error *error)
+{
+	/* Deleting would stop it too, but under a lock that every other device needs. */
+	int code = ublk_command(driver, UBLK_U_CMD_STOP_DEV, id, NULL, 0);
+
+	if (!code)
+		code = ublk_command(driver, UBLK_U_CMD_DEL_DEV, id, NULL, 0);
+
+	/* After -EINTR it is gone, and only its number is taken until the last user lets go. */
+	if (code && code != -EINTR && code != -ENODEV)
+		return bioq_fail(error, code, "cannot remove %s: %s", ublk_block_path(id).text,
+				 strerror(-code));
+	return 0;
+}
+
+struct ublk_path ublk_block_path(uint32_t id)
+{
+	struct ublk_path path;
+
+	snprintf(path.text, sizeof(path.text), "/dev/ublkb%u", id);
+	return path;
+}
+
+struct ublk_path ublk_sysfs_path(uint32_t id, const char *name)
+{
+	struct ublk_path path;
+
+	snprintf(path.text, sizeof(path.text), "/sys/block/ublkb%u/%s", id, name);
+	return path;
+}
+
+bool ublk_read_line(const char *path, char *line, size_t size)
+{
+	FILE *file = fopen(path, "re");
+
+	if (!file)
+		return false;
+	bool found = fgets(line, (int)size, file);
+	fclose(file);
+	if (found)
+		line[strcspn(line, "\n")] = '\0';
+	return found;
+}

@@ -1,0 +1,291 @@
+/*
+ * Each tag has one command in the drive's ring.  Its completion is a request, which the next
+ * command for that tag answers:
+ *
+ *   FETCH --> request --> io_submit() --> done --> COMMIT_AND_FETCH --> request ...
+ *
+ * The payload stays in the kernel's pages until the request goes to the drive, so a thousand
+ * waiting writes take no buffer, and a read behind them is still seen.
+ */
+#include "daemon/export/ublk/queue.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "daemon/control/observer.h"
+
+struct tag {
+	struct loop_op command;
+	struct ublk_queue *queue;
+	struct io io;
+};
+
+struct ublk_queue {
+	struct client client;
+	struct loop *loop;
+	int fd;
+	unsigned depth;
+	struct ublksrv_io_desc *descriptors; /* by tag; the kernel writes them */
+
+	unsigned live_tags; /* not yet retired by the kernel */
+	unsigned at_drive;
+	bool abandoned;
+	bool detached;
+	struct loop_task leave;
+
+	int start_code;
+	sem_t started;
+	sem_t left;
+	struct message abandon;
+	struct ublk_queue *next_abandoned;
+
+	struct tag tags[];
+};
+
+/* Commands cannot be taken out of the ring, so these last as long as the process. */
+static _Atomic(struct ublk_queue *) abandoned_queues;
+
+static unsigned number_of(const struct tag *tag)
+{
+	return (unsigned)(tag - tag->queue->tags);
+}
+
+static size_t descriptors_bytes(const struct ublk_queue *queue)
+{
+	return queue->depth * sizeof(*queue->descriptors);
+}
+
+static off_t payload_position(const struct tag *tag)
+{
+	return UBLKSRV_IO_BUF_OFFSET + ((off_t)number_of(tag) << UBLK_TAG_OFF);
+}
+
+static void send_command(struct tag *tag, uint32_t opcode, int result)
+{
+	struct io_uring_sqe *sqe = loop_sqe(tag->queue->loop, &tag->command);
+	const struct ublksrv_io_cmd command = { .tag = (uint16_t)number_of(tag), .result = result };
+
+	sqe->opcode = IORING_OP_URING_CMD;
+	sqe->fd = tag->queue->fd;
+	sqe->cmd_op = opcode;
+	memcpy((char *)sqe + offsetof(struct io_uring_sqe, cmd), &command, sizeof(command));
+}
+
+static void leave(struct loop_task *task)
+{
+	struct ublk_queue *queue = container_of(task, struct ublk_queue, leave);
+
+	queue->detached = true;
+	client_detach(&queue->client);
+	sem_post(&queue->left);
+}
+
+static void leave_if_finished(struct ublk_queue *queue)
+{
+	if (!queue->at_drive && (queue->abandoned || !queue->live_tags) && !queue->detached)
+		loop_defer(queue->loop, &queue->leave);
+}
+
+/* Other codes, such as EAGAIN and ENOMEM, would tell the block layer something we do not mean. */
+static int kernel_error(int error)
+{
+	switch (-error) {
+	case ENOSPC:
+	case ENODATA:
+	case EILSEQ:
+	case ETIMEDOUT:
+	case EOPNOTSUPP:
+		return error;
+	case EDQUOT:
+		return -ENOSPC;
+	default:
+		return -EIO;
+	}
+}
+
+static void answer(struct tag *tag)
+{
+	const struct bioq_req *req = &tag->io.req;
+	const struct bioq_record record = bioq_record_of(req);
+	int moved = bioq_op_moves_data(req->op) ? (int)req->bytes : 0;
+
+	send_command(tag, UBLK_U_IO_COMMIT_AND_FETCH_REQ,
+		     req->error ? kernel_error(req->error) : moved);
+	observer_record(tag->queue->client.export, &record);
+}
+
+static int fill(struct io *io)
+{
+	const struct tag *tag = container_of(io, struct tag, io);
+	ssize_t copied = pread(tag->queue->fd, io->data, io->req.bytes, payload_position(tag));
+
+	return copied == (ssize_t)io->req.bytes ? 0 : -EIO;
+}
+
+static void done(struct io *io)
+{
+	struct tag *tag = container_of(io, struct tag, io);
+	struct ublk_queue *queue = tag->queue;
+	struct bioq_req *req = &io->req;
+
+	if (req->op == BIOQ_OP_READ && !req->error &&
+	    pwrite(queue->fd, io->data, req->bytes, payload_position(tag)) != (ssize_t)req->bytes)
+		req->error = -EIO;
+	io_release(io);
+	if (!queue->abandoned || req->error != -ECANCELED)
+		answer(tag);
+	queue->at_drive--;
+	leave_if_finished(queue);
+}
+
+/* The kernel has checked the range and alignment.  Returns 0, or the error to answer with. */
+static int translate(const struct ublksrv_io_desc *descriptor, const struct export *export,
+		     struct bioq_req *req)
+{
+	*req = (struct bioq_req){
+		.flags = descriptor->op_flags & UBLK_IO_F_FUA ? BIOQ_REQ_FUA : 0,
+		.offset = export->offset_bytes + descriptor->start_sector * UBLK_SECTOR_BYTES,
+		.bytes = descriptor->nr_sectors * UBLK_SECTOR_BYTES,
+	};
+	switch (ublksrv_get_op(descriptor)) {
+	case UBLK_IO_OP_READ:
+		req->op = BIOQ_OP_READ;
+		break;
+	case UBLK_IO_OP_WRITE:
+		req->op = BIOQ_OP_WRITE;
+		break;
+	case UBLK_IO_OP_FLUSH:
+		*req = (struct bioq_req){ .op = BIOQ_OP_FLUSH };
+		return 0;
+	case UBLK_IO_OP_DISCARD:
+		req->op = BIOQ_OP_TRIM;
+		if (!export->info.can_trim)
+			return -EOPNOTSUPP;
+		break;
+	case UBLK_IO_OP_WRITE_ZEROES:
+		req->op = BIOQ_OP_ZERO;
+		if (descriptor->op_flags & UBLK_IO_F_NOUNMAP)
+			req->flags |= BIOQ_REQ_NO_HOLE;
+		break;
+	default:
+		return -EOPNOTSUPP;
+	}
+
+	/* The block layer only warns of a write to a read-only device. */
+	return !req->bytes || (export->read_only && bioq_op_modifies(req->op)) ? -EIO : 0;
+}
+
+static void on_request(struct loop_op *command, int result, unsigned cqe_flags)
+{
+	struct tag *tag = container_of(command, struct tag, command);
+	struct ublk_queue *queue = tag->queue;
+
+	if (queue->abandoned)
+		return;
+	if (result != UBLK_IO_RES_OK) {
+		queue->live_tags--;
+		leave_if_finished(queue);
+		return;
+	}
+
+	int error = queue->start_code ? -EIO
+				      : translate(&queue->descriptors[number_of(tag)],
+						  queue->client.export, &tag->io.req);
+	if (error) {
+		send_command(tag, UBLK_U_IO_COMMIT_AND_FETCH_REQ, error);
+		return;
+	}
+	queue->at_drive++;
+	io_submit(&queue->client, &tag->io);
+}
+
+/* The driver cannot recover from a death that leaves a queue partly fetched, or mapped and not
+ * fetched.  So all the commands go in one system call, and the mapping comes after. */
+static void start(struct client *client)
+{
+	struct ublk_queue *queue = container_of(client, struct ublk_queue, client);
+
+	io_uring_submit(&queue->loop->ring);
+	for (unsigned i = 0; i < queue->depth; i++)
+		send_command(&queue->tags[i], UBLK_U_IO_FETCH_REQ, 0);
+	io_uring_submit(&queue->loop->ring);
+
+	queue->descriptors = mmap(NULL, descriptors_bytes(queue), PROT_READ,
+				  MAP_SHARED | MAP_POPULATE, queue->fd, UBLKSRV_CMD_BUF_OFFSET);
+	if (queue->descriptors == MAP_FAILED)
+		queue->start_code = -errno;
+	sem_post(&queue->started);
+}
+
+static void stop(struct client *client)
+{
+	struct ublk_queue *queue = container_of(client, struct ublk_queue, client);
+
+	queue->abandoned = true;
+	if (!queue->detached)
+		client_cancel(client);
+	leave_if_finished(queue);
+}
+
+static void on_abandon(struct message *message)
+{
+	stop(&container_of(message, struct ublk_queue, abandon)->client);
+}
+
+struct ublk_queue *ublk_queue_create(int fd, unsigned depth)
+{
+	struct ublk_queue *queue = calloc(1, sizeof(*queue) + depth * sizeof(queue->tags[0]));
+
+	if (!queue)
+		return NULL;
+	queue->fd = fd;
+	queue->depth = queue->live_tags = depth;
+	queue->leave.run = leave;
+	queue->abandon.run = on_abandon;
+	sem_init(&queue->started, 0, 0);
+	sem_init(&queue->left, 0, 0);
+	for (unsigned i = 0; i < depth; i++)
+		queue->tags[i] = (struct tag){ .command.done = on_request, .queue = queue };
+	return queue;
+}
+
+void ublk_queue_attach(struct ublk_queue *queue, struct export *export)
+{
+	static const struct client_ops ops = {
+		.start = start, .fill = fill, .done = done, .stop = stop
+	};
+
+	queue->loop = &export->drive->loop;
+	client_attach(&queue->client, &ops, export);
+}
+
+static void await(sem_t *event)
+{
+	while (sem_wait(event))
+		continue;
+}
+
+int ublk_queue_await_start(struct ublk_queue *queue)
+{
+	await(&queue->started);
+	return queue->start_code;
+}
+
+void ublk_queue_destroy(struct ublk_queue *queue)
+{
+	await(&queue->left);
+	if (!queue->start_code)
+		munmap(queue->descriptors, descriptors_bytes(queue));
+	close(queue->fd);
+	free(queue);
+}
+
+void ublk_queue_abandon(struct ublk_queue *queue)
+{
+	mailbox_post(&queue->loop->mailbox, &queue->abandon);
+	await(&queue->left);
+	queue->next_abandoned = atomic_exchange(&abandoned_queues, queue);
+}
