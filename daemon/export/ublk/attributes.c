@@ -127,8 +127,9 @@ int ublk_set_cache_mode(uint32_t id, const struct export *export, struct bioq_er
 
 	int code = write_attribute(id, name, wanted);
 	if (code && export->info.volatile_cache)
-		return bioq_fail(error, code,
-				 "the drive needs flushes, but %s cannot be set: %s; make /sys writable",
-				 ublk_sysfs_path(id, name).text, strerror(-code));
+		return bioq_fail(
+			error, code,
+			"the drive needs flushes, but %s cannot be set: %s; make /sys writable",
+			ublk_sysfs_path(id, name).text, strerror(-code));
 	return 0;
 }

@@ -14,10 +14,9 @@
 static int refuse_open(int code, struct bioq_error *error)
 {
 	if (code == -ENOENT || code == -ENODEV || code == -ENXIO)
-		return bioq_fail(
-			error, -ENOENT,
-			"the ublk driver is not loaded (no " CONTROL_PATH
-			"); run \"modprobe ublk_drv\", on " KERNEL_CURE);
+		return bioq_fail(error, -ENOENT,
+				 "the ublk driver is not loaded (no " CONTROL_PATH
+				 "); run \"modprobe ublk_drv\", on " KERNEL_CURE);
 	return bioq_fail(error, code, "cannot open " CONTROL_PATH ": %s; ublk needs root",
 			 strerror(-code));
 }
@@ -32,7 +31,8 @@ static int check_features(struct ublk_driver *driver, struct bioq_error *error)
 	if ((features & UBLK_NEEDED_FEATURES) == UBLK_NEEDED_FEATURES)
 		return 0;
 	uname(&system);
-	return bioq_fail(error, -EOPNOTSUPP, "the ublk driver of Linux %s is too old; use " KERNEL_CURE,
+	return bioq_fail(error, -EOPNOTSUPP,
+			 "the ublk driver of Linux %s is too old; use " KERNEL_CURE,
 			 system.release);
 }
 
@@ -72,6 +72,8 @@ static int send_command(struct ublk_driver *driver, uint32_t opcode,
 	struct io_uring_cqe *cqe;
 	int result;
 
+	if (!sqe)
+		return -EBUSY;
 	memset(sqe, 0, 2 * sizeof(*sqe));
 	sqe->opcode = IORING_OP_URING_CMD;
 	sqe->flags = IOSQE_IO_LINK;

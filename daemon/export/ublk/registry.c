@@ -70,7 +70,8 @@ int ublk_label_write(uint32_t id, const struct ublk_label *label, struct bioq_er
 	if ((mkdir(RUN_FOLDER, 0755) && errno != EEXIST) ||
 	    (mkdir(LABEL_FOLDER, 0700) && errno != EEXIST) || json_object_to_file(draft, object) ||
 	    rename(draft, label_path(id).text))
-		code = bioq_fail(error, -EIO, "cannot write %s: %m; ublk needs " RUN_FOLDER " writable",
+		code = bioq_fail(error, -EIO,
+				 "cannot write %s: %m; ublk needs " RUN_FOLDER " writable",
 				 label_path(id).text);
 	json_object_put(object);
 	return code;

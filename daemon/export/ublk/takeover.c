@@ -150,7 +150,8 @@ static int adopt(struct ublk_driver *driver, const struct ublksrv_ctrl_dev_info 
 	uint64_t since_ns = monotonic_ns();
 	int fd;
 
-	while ((fd = begin_recovery(driver, info->dev_id)) == -EBUSY && keep_waiting(info, since_ns))
+	while ((fd = begin_recovery(driver, info->dev_id)) == -EBUSY &&
+	       keep_waiting(info, since_ns))
 		continue;
 	if (fd == -EBUSY)
 		return bioq_fail(error, fd, "%s still belongs to process %d; stop that first",
@@ -187,7 +188,8 @@ static int add(struct ublk_driver *driver, const struct export *export,
 	if (!code)
 		code = ublk_label_write(info.dev_id, label, error);
 	if (!code && (fd = open_channel(info.dev_id)) < 0)
-		code = bioq_fail(error, fd, "cannot open /dev/ublkc%u: %s; bioqd needs the host's /dev",
+		code = bioq_fail(error, fd,
+				 "cannot open /dev/ublkc%u: %s; bioqd needs the host's /dev",
 				 info.dev_id, strerror(-fd));
 	if (code)
 		ublk_remove(driver, info.dev_id, &ignored);

@@ -1,4 +1,5 @@
-/* takeover.h - finds an export's device among those an earlier daemon left, or adds one.  Blocks. */
+/* takeover.h - finds an export's device among those an earlier daemon left, or adds one.  Blocks.
+ */
 #pragma once
 
 #include "daemon/drive/drive.h"

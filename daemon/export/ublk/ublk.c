@@ -186,9 +186,9 @@ void ublk_publish(struct export *export, struct outcome *outcome)
 
 	if (code) {
 		free(device);
-		outcome->code = bioq_fail(&outcome->error, code,
-					  "export \"%s\": cannot start a thread: %s", export->name,
-					  strerror(-code));
+		outcome->code =
+			bioq_fail(&outcome->error, code, "export \"%s\": cannot start a thread: %s",
+				  export->name, strerror(-code));
 		report(export, outcome);
 		return;
 	}
@@ -246,7 +246,8 @@ static int withdraw(struct ublk_device *device, struct ublk_driver *driver,
 
 	if (!device->queue)
 		return 0;
-	if (device->farewell == UBLK_KEEP_IF_USED && (device->started || device->acquired.adopted)) {
+	if (device->farewell == UBLK_KEEP_IF_USED &&
+	    (device->started || device->acquired.adopted)) {
 		if (device->started)
 			claim = ublk_claim_unused(id, device->export->size_bytes, &use);
 		if (claim < 0) {

@@ -1,0 +1,298 @@
+/* devices.c - `bioqctl devices`: bioqd's ublk devices as the kernel knows them, daemon or none. */
+#include <err.h>
+#include <errno.h>
+#include <getopt.h>
+#include <json.h>
+#include <libsmartcols.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "ctl/commands.h"
+#include "daemon/export/ublk/registry.h"
+#include "daemon/export/ublk/usage.h"
+#include "lib/stats/format.h"
+
+static const char usage_text[] =
+	"usage: bioqctl devices                    list the ublk devices of any bioqd\n"
+	"       bioqctl devices remove [--force] DEVICE|EXPORT...\n"
+	"       bioqctl devices remove [--force] --all\n"
+	"                                          remove paused ones; --force even if in use,\n"
+	"                                          which fails their I/O and loses unwritten data\n"
+	"       bioqctl devices udev DEVICE        print a device's names, for a udev rule\n";
+
+struct survey {
+	struct ublk_driver driver;
+	bool driver_open;
+	struct ublk_entry *entries;
+	size_t count;
+};
+
+static int collect(const struct ublk_entry *entry, void *context)
+{
+	struct survey *survey = context;
+
+	survey->entries = reallocarray(survey->entries, survey->count + 1, sizeof(*entry));
+	if (!survey->entries)
+		err(1, NULL);
+	survey->entries[survey->count++] = *entry;
+	return 0;
+}
+
+static int take_survey(struct survey *survey, struct bioq_error *error)
+{
+	int code = ublk_driver_open(&survey->driver, error);
+
+	/* Without a driver that bioqd could use, it has no devices. */
+	if (code)
+		return code == -ENOENT || code == -EOPNOTSUPP ? 0 : code;
+	survey->driver_open = true;
+	return ublk_for_each(&survey->driver, collect, survey, error);
+}
+
+static const char *state_of(const struct ublk_entry *entry)
+{
+	switch (entry->info.state) {
+	case UBLK_S_DEV_LIVE:
+		return "live";
+	case UBLK_S_DEV_DEAD:
+		return "stopped";
+	default:
+		return "paused";
+	}
+}
+
+static bool is_live(const struct ublk_entry *entry)
+{
+	return entry->info.state == UBLK_S_DEV_LIVE;
+}
+
+static bool is_used(const struct ublk_entry *entry, struct ublk_use *use)
+{
+	return ublk_find_user(entry->info.dev_id, !is_live(entry), use);
+}
+
+/* Null if it is empty, as the texts of a lost label are. */
+static void add_text(struct json_object *object, const char *key, const char *text)
+{
+	json_object_object_add(object, key, text[0] ? json_object_new_string(text) : NULL);
+}
+
+static struct json_object *json_of(const struct ublk_entry *entry)
+{
+	const struct ublk_label *label = &entry->label;
+	struct json_object *object = json_object_new_object();
+	struct ublk_use use = { "" };
+
+	add_text(object, "device", ublk_block_path(entry->info.dev_id).text);
+	add_text(object, "state", state_of(entry));
+	json_object_object_add(object, "used", json_object_new_boolean(is_used(entry, &use)));
+	add_text(object, "use", use.text);
+	add_text(object, "export", label->export);
+	add_text(object, "drive", label->drive);
+	json_object_object_add(object, "pid",
+			       is_live(entry) ? json_object_new_int(entry->info.ublksrv_pid)
+					      : NULL);
+	add_text(object, "path", label->path);
+	add_text(object, "identity", label->identity);
+	json_object_object_add(object, "offset", json_object_new_uint64(label->offset_bytes));
+	json_object_object_add(object, "size", json_object_new_uint64(label->size_bytes));
+	json_object_object_add(object, "read_only", json_object_new_boolean(label->read_only));
+	return object;
+}
+
+static void print_json(const char *key, struct json_object *array)
+{
+	struct json_object *object = json_object_new_object();
+
+	json_object_object_add(object, key, array);
+	puts(json_object_to_json_string_ext(object, JSON_C_TO_STRING_NOSLASHESCAPE));
+	json_object_put(object);
+}
+
+static void add_row(struct libscols_table *table, const struct ublk_entry *entry, bool exact)
+{
+	const struct ublk_label *label = &entry->label;
+	const struct ublk_path device = ublk_block_path(entry->info.dev_id);
+	struct libscols_line *line = scols_table_new_line(table, NULL);
+	struct bioq_figure size = bioq_format_bytes(label->size_bytes);
+	struct ublk_use use;
+	char pid[16] = "";
+
+	if (exact)
+		snprintf(size.text, sizeof(size.text), "%ju", (uintmax_t)label->size_bytes);
+	if (is_live(entry))
+		snprintf(pid, sizeof(pid), "%d", entry->info.ublksrv_pid);
+
+	const char *cells[] = {
+		device.text,   state_of(entry), is_used(entry, &use) ? "used" : "unused",
+		label->export, label->drive,	pid,
+		size.text,     label->path,
+	};
+	for (size_t i = 0; i < ARRAY_SIZE(cells); i++)
+		scols_line_set_data(line, i, cells[i][0] ? cells[i] : "-");
+}
+
+static int list(const struct survey *survey, const struct ctl_options *options)
+{
+	static const char *const headings[] = { "DEVICE", "STATE", "USE",  "EXPORT",
+						"DRIVE",  "PID",   "SIZE", "PATH" };
+
+	if (options->json) {
+		struct json_object *devices = json_object_new_array();
+
+		for (size_t i = 0; i < survey->count; i++)
+			json_object_array_add(devices, json_of(&survey->entries[i]));
+		print_json("devices", devices);
+		return 0;
+	}
+
+	struct libscols_table *table = scols_new_table();
+	scols_table_enable_noheadings(table, options->no_headings);
+	for (size_t i = 0; i < ARRAY_SIZE(headings); i++)
+		scols_table_new_column(table, headings[i], 0, 0);
+	for (size_t i = 0; i < survey->count; i++)
+		add_row(table, &survey->entries[i], options->parsable);
+	scols_print_table(table);
+	scols_unref_table(table);
+	return 0;
+}
+
+/* "ublkb0", "/dev/ublkb0", or a link to it. */
+static bool is_device_named(const struct ublk_entry *entry, const char *name)
+{
+	const struct ublk_path device = ublk_block_path(entry->info.dev_id);
+	char resolved[PATH_MAX];
+
+	if (strchr(name, '/') && realpath(name, resolved))
+		name = resolved;
+	return strcmp(name, device.text) == 0 || strcmp(name, basename(device.text)) == 0;
+}
+
+static const struct ublk_entry *find(const struct survey *survey, const char *name)
+{
+	const struct ublk_entry *found = NULL;
+	size_t matches = 0;
+
+	for (size_t i = 0; i < survey->count; i++) {
+		const struct ublk_entry *entry = &survey->entries[i];
+
+		if (is_device_named(entry, name))
+			return entry;
+		if (name[0] && strcmp(name, entry->label.export) == 0) {
+			found = entry;
+			matches++;
+		}
+	}
+	if (matches == 1)
+		return found;
+	if (matches)
+		warnx("%zu devices have an export \"%s\"; name the device instead", matches, name);
+	else
+		warnx("bioqd has no device or export \"%s\"; \"bioqctl devices\" lists them", name);
+	return NULL;
+}
+
+static int remove_entry(struct survey *survey, const struct ublk_entry *surveyed, bool force,
+			struct bioq_error *error)
+{
+	const struct ublk_path device = ublk_block_path(surveyed->info.dev_id);
+	struct ublk_entry entry;
+	struct ublk_use use;
+
+	/* Afresh, since a daemon may have resumed it while others were being removed. */
+	if (ublk_look_up(&survey->driver, surveyed->info.dev_id, &entry))
+		return 0;
+	if (is_live(&entry))
+		return bioq_fail(error, -EBUSY, "%s is served by process %d; stop that bioqd first",
+				 device.text, entry.info.ublksrv_pid);
+	if (!force && is_used(&entry, &use))
+		return bioq_fail(
+			error, -EBUSY,
+			"%s is %s; start bioqd to resume it, or add --force to fail its I/O and lose what is not yet written",
+			device.text, use.text);
+	return ublk_remove(&survey->driver, entry.info.dev_id, error);
+}
+
+static int usage(void)
+{
+	fputs(usage_text, stderr);
+	return 2;
+}
+
+static int remove_devices(struct survey *survey, const struct ctl_options *options, int argc,
+			  char **argv)
+{
+	int all = 0, force = 0, option, status = 0;
+	const struct option flags[] = { { "all", no_argument, &all, 1 },
+					{ "force", no_argument, &force, 1 },
+					{ 0 } };
+
+	optind = 0;
+	while ((option = getopt_long(argc, argv, "", flags, NULL)) != -1)
+		if (option)
+			return usage();
+	if (all == (optind < argc))
+		return usage();
+
+	struct json_object *removed = json_object_new_array();
+	for (size_t i = 0; i < (all ? survey->count : (size_t)(argc - optind)); i++) {
+		const struct ublk_entry *entry =
+			all ? &survey->entries[i] : find(survey, argv[(size_t)optind + i]);
+		struct bioq_error error;
+
+		if (all && is_live(entry))
+			continue;
+		if (entry && remove_entry(survey, entry, force, &error) == 0) {
+			const struct ublk_path device = ublk_block_path(entry->info.dev_id);
+
+			json_object_array_add(removed, json_object_new_string(device.text));
+			if (!options->json)
+				printf("removed %s\n", device.text);
+			continue;
+		}
+		if (entry)
+			warnx("%s", error.text);
+		status = 1;
+	}
+	if (options->json)
+		print_json("removed", json_object_get(removed));
+	json_object_put(removed);
+	return status;
+}
+
+static int print_for_udev(const struct survey *survey, const char *name)
+{
+	const struct ublk_entry *entry = find(survey, name);
+
+	if (!entry || !entry->label.export[0])
+		return 1;
+	printf("BIOQ_EXPORT=%s\nBIOQ_DRIVE=%s\n", entry->label.export, entry->label.drive);
+	return 0;
+}
+
+int command_devices(const struct ctl_options *options, int argc, char **argv)
+{
+	const char *verb = argc > 1 ? argv[1] : "list";
+	struct survey survey = { 0 };
+	struct bioq_error error;
+	int status = 1;
+
+	if (strcmp(verb, "--help") == 0)
+		return fputs(usage_text, stdout) < 0;
+	if (take_survey(&survey, &error))
+		warnx("%s", error.text);
+	else if (strcmp(verb, "list") == 0 && argc <= 2)
+		status = list(&survey, options);
+	else if (strcmp(verb, "remove") == 0)
+		status = remove_devices(&survey, options, argc - 1, argv + 1);
+	else if (strcmp(verb, "udev") == 0 && argc == 3)
+		status = print_for_udev(&survey, argv[2]);
+	else
+		status = usage();
+
+	if (survey.driver_open)
+		ublk_driver_close(&survey.driver);
+	free(survey.entries);
+	return status;
+}
