@@ -1,0 +1,63 @@
+/* health.h - whether a drive stands out from its own past or from its neighbours.
+ *
+ * A failing disk retries, and that shows in its positioning time long before it shows as errors.
+ * But the load moves that time too: seeks across the platter take about 2.5 times as long as
+ * seeks within one file.  So a drive is flagged at three times the usual, and only if that lasts.
+ * A sound disk has no errors, so any error stands out.
+ */
+#pragma once
+
+#include "lib/base.h"
+
+enum bioq_health_flag {
+	BIOQ_HEALTH_ERRORS,
+	BIOQ_HEALTH_SLOWER_THAN_BEFORE,
+	BIOQ_HEALTH_SLOWER_THAN_NEIGHBOURS,
+	BIOQ_HEALTH_FLAG_COUNT,
+};
+
+/* The caller takes a reading this often while the drive is in use, and after an error. */
+#define BIOQ_HEALTH_PERIOD_NS (5 * NS_PER_S)
+
+struct bioq_health_reading {
+	uint64_t errors;	      /* ever */
+	uint64_t positioning_ns;      /* 0: unknown, or the drive does not seek */
+	uint64_t positioning_samples; /* ever */
+};
+
+struct bioq_comparison {
+	uint64_t usual_ns; /* 0: nothing to compare with */
+	unsigned strikes;
+};
+
+/* All zero is a drive of which nothing is known. */
+struct bioq_health {
+	uint64_t errors_seen;
+	uint64_t recent_errors; /* since the last whole day without one */
+	uint64_t errors_until_ns;
+
+	uint64_t samples_seen;
+	uint64_t positioning_ns;
+	uint64_t past_readings;
+	double past_ns;
+	struct bioq_comparison with_past;
+	struct bioq_comparison with_neighbours;
+};
+
+/* "errors", "slower_than_before", "slower_than_neighbours". */
+const char *bioq_health_flag_name(enum bioq_health_flag flag);
+
+/* `neighbours_ns` holds the known positioning times of the other drives, and is reordered. */
+void bioq_health_judge(struct bioq_health *health, const struct bioq_health_reading *reading,
+		       uint64_t *neighbours_ns, size_t neighbour_count, uint64_t now_ns);
+
+bool bioq_health_flagged(const struct bioq_health *health, enum bioq_health_flag flag,
+			 uint64_t now_ns);
+
+struct bioq_health_words {
+	char text[128];
+};
+
+/* Says why a flag is up, with the figures. */
+struct bioq_health_words bioq_health_describe(const struct bioq_health *health,
+					      enum bioq_health_flag flag);
