@@ -28,7 +28,7 @@ class GuestDaemon:
         self.control = f"{folder}/control"
         self.socket = f"{folder}/nbd"
         self.config = f"{folder}/bioqd.conf"
-        self.arguments = arguments
+        self.command = quoted(BIOQD, *arguments)
         self.pid = None
 
     @classmethod
@@ -55,7 +55,7 @@ class GuestDaemon:
         """Returns when the control socket answers."""
         self.pid = int(self.guest.output(f"""
             cd {self.folder}; rm -f pid status
-            (set +e; {quoted(BIOQD, *self.arguments)} 2>>log & echo $! >pid; wait $!
+            (set +e; {self.command} 2>>log & echo $! >pid; wait $!
              echo $? >status) >/dev/null 2>&1 &
             answers() {{
                 [ ! -s status ] || {{ cat log >&2; exit 1; }}
