@@ -1,0 +1,5 @@
+daemon_libbioqd_a_SOURCES += daemon/backend/backend.c daemon/backend/backend.h \
+	daemon/backend/device.c daemon/backend/device.h daemon/backend/emulated.c \
+	daemon/backend/file.c daemon/backend/file.h daemon/backend/kinds.h daemon/backend/local.c \
+	daemon/backend/remote.c daemon/backend/remote_io.c daemon/backend/remote_io.h \
+	daemon/backend/remote_link.c daemon/backend/remote_link.h

@@ -40,19 +40,14 @@ struct bioq_model_cmd {
 };
 
 struct bioq_model;
+struct bioq_setting;
 
 /* Reads "PROFILE[,KEY=VALUE]...".  Profiles: nearline, nearline-noncq, desktop, ssd. */
 int bioq_model_spec_parse(struct bioq_model_spec *spec, const char *text, struct bioq_error *error);
 
-/* A key that the caller of parse_with() adds to the model's own. */
-struct bioq_model_option {
-	const char *key;
-	const char *value; /* NULL until it is found */
-};
-
-/* The same, with more keys allowed.  It cuts up `text`, and the values point into it. */
-int bioq_model_spec_parse_with(struct bioq_model_spec *spec, char *text,
-			       struct bioq_model_option *options, size_t option_count,
+/* The same, with more keys allowed: `more` ends with a NULL key, and describes `values`. */
+int bioq_model_spec_parse_with(struct bioq_model_spec *spec, const char *text,
+			       const struct bioq_setting *more, void *values,
 			       struct bioq_error *error);
 
 /* NULL without memory. */

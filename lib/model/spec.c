@@ -2,11 +2,10 @@
 #include <bsd/string.h>
 #include <ctype.h>
 #include <errno.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "lib/model/model.h"
-#include "lib/settings/units.h"
+#include "lib/settings/table.h"
 
 #define MB UINT64_C(1000000)
 
@@ -52,38 +51,30 @@ static const struct profile {
 	    .write_cache_bytes = 64 * MIB } },
 };
 
-static int parse_age(const char *text, uint64_t *ns, struct bioq_error *error)
-{
-	*ns = BIOQ_NEVER;
-	return strcasecmp(text, "never") == 0 ? 0 : bioq_parse_duration(text, ns, error);
-}
+#define KEY(name, member, kind, least, most)                                                       \
+	.key = (name), .member_offset = offsetof(struct bioq_model_spec, member),                  \
+	.member_bytes = sizeof(uint64_t), .type = BIOQ_TYPE_##kind, .min = (least), .max = (most)
 
-#define FIELD(name) offsetof(struct bioq_model_spec, name)
+#define HOUR_NS (3600 * NS_PER_S)
 
-static const struct key {
-	const char *name;
-	size_t field;
-	int (*parse)(const char *text, uint64_t *value, struct bioq_error *error);
-	uint64_t least;
-	uint64_t most;
-	const char *range;
-} keys[] = {
-	{ "size", FIELD(size_bytes), bioq_parse_bytes, 4 * KIB, 1024 * TIB, "4K to 1024T" },
-	{ "sector", FIELD(sector_bytes), bioq_parse_bytes, 512, 4096, "512 to 4096" },
-	{ "rpm", FIELD(rpm), bioq_parse_count, 0, 100000, "0 to 100000" },
-	{ "seek_min", FIELD(seek_min_ns), bioq_parse_duration, 0, 60 * NS_PER_S, "0 to 60s" },
-	{ "seek_max", FIELD(seek_max_ns), bioq_parse_duration, 0, 60 * NS_PER_S, "0 to 60s" },
-	{ "outer_rate", FIELD(outer_bytes_per_s), bioq_parse_bytes, MIB, 64 * GIB, "1M to 64G" },
-	{ "inner_rate", FIELD(inner_bytes_per_s), bioq_parse_bytes, MIB, 64 * GIB, "1M to 64G" },
-	{ "bus_rate", FIELD(bus_bytes_per_s), bioq_parse_bytes, MIB, 64 * GIB, "1M to 64G" },
-	{ "overhead", FIELD(overhead_ns), bioq_parse_duration, 0, 3600 * NS_PER_S, "0 to 3600s" },
-	{ "depth", FIELD(depth), bioq_parse_count, 1, 256, "1 to 256" },
-	{ "age_limit", FIELD(age_limit_ns), parse_age, 0, BIOQ_NEVER, "a time, or never" },
-	{ "linger", FIELD(linger_ns), bioq_parse_duration, 0, NS_PER_S, "0 to 1s" },
-	{ "read_ahead", FIELD(read_ahead_bytes), bioq_parse_bytes, 0, GIB, "0 to 1G" },
-	{ "prefetch", FIELD(prefetch_bytes), bioq_parse_bytes, 0, GIB, "0 to 1G" },
-	{ "write_cache", FIELD(write_cache_bytes), bioq_parse_bytes, 0, GIB, "0 to 1G" },
-	{ "flush", FIELD(flush_ns), bioq_parse_duration, 0, 3600 * NS_PER_S, "0 to 3600s" },
+static const struct bioq_setting keys[] = {
+	{ KEY("size", size_bytes, BYTES, 4 * KIB, 1024 * TIB) },
+	{ KEY("sector", sector_bytes, BYTES, 512, 4096) },
+	{ KEY("rpm", rpm, COUNT, 0, 100000) },
+	{ KEY("seek_min", seek_min_ns, DURATION, 0, HOUR_NS) },
+	{ KEY("seek_max", seek_max_ns, DURATION, 0, HOUR_NS) },
+	{ KEY("outer_rate", outer_bytes_per_s, RATE, MIB, 64 * GIB) },
+	{ KEY("inner_rate", inner_bytes_per_s, RATE, MIB, 64 * GIB) },
+	{ KEY("bus_rate", bus_bytes_per_s, RATE, MIB, 64 * GIB) },
+	{ KEY("overhead", overhead_ns, DURATION, 0, HOUR_NS) },
+	{ KEY("depth", depth, COUNT, 1, BIOQ_DRIVE_DEPTH_MAX) },
+	{ KEY("age_limit", age_limit_ns, DURATION, NS_PER_MS, HOUR_NS), .unset_word = "never" },
+	{ KEY("linger", linger_ns, DURATION, 0, NS_PER_S) },
+	{ KEY("read_ahead", read_ahead_bytes, BYTES, 0, GIB) },
+	{ KEY("prefetch", prefetch_bytes, BYTES, 0, GIB) },
+	{ KEY("write_cache", write_cache_bytes, BYTES, 0, GIB) },
+	{ KEY("flush", flush_ns, DURATION, 0, HOUR_NS) },
+	{ 0 },
 };
 
 /* Cuts the next item off `rest`, without the spaces around it. */
@@ -120,42 +111,31 @@ static int load_profile(struct bioq_model_spec *spec, const char *name, struct b
 			 known);
 }
 
-static int set_key(struct bioq_model_spec *spec, const struct key *key, const char *text,
-		   struct bioq_error *error)
+/* Adds the keys that it passes over to `known`. */
+static const struct bioq_setting *find_key(const struct bioq_setting *table, const char *name,
+					   char *known, size_t size)
 {
-	uint64_t value;
-	int code = key->parse(text, &value, error);
-
-	if (code < 0)
-		return bioq_fail(error, code, "%s: %s", key->name, error->text);
-	if (value < key->least || value > key->most)
-		return bioq_fail(error, -ERANGE, "%s %s is out of range; use %s", key->name, text,
-				 key->range);
-	memcpy((char *)spec + key->field, &value, sizeof(value));
-	return 0;
+	for (; table && table->key; table++) {
+		if (strcasecmp(name, table->key) == 0)
+			return table;
+		list_name(known, size, table->key);
+	}
+	return NULL;
 }
 
-static int assign(struct bioq_model_spec *spec, char *value, struct bioq_model_option *options,
-		  size_t option_count, struct bioq_error *error)
+static int assign(struct bioq_model_spec *spec, char *assignment, const struct bioq_setting *more,
+		  void *values, struct bioq_error *error)
 {
-	const char *name = next_item(&value, "=");
+	const char *name = next_item(&assignment, "=");
+	const struct bioq_setting *key;
 	char known[384] = "";
 
-	if (!value)
+	if (!assignment)
 		return bioq_fail(error, -EINVAL, "\"%s\" has no value; write KEY=VALUE", name);
-	value = next_item(&value, "");
-	for (size_t i = 0; i < ARRAY_SIZE(keys); i++) {
-		if (strcasecmp(name, keys[i].name) == 0)
-			return set_key(spec, &keys[i], value, error);
-		list_name(known, sizeof(known), keys[i].name);
-	}
-	for (size_t i = 0; i < option_count; i++) {
-		if (strcasecmp(name, options[i].key) == 0) {
-			options[i].value = value;
-			return 0;
-		}
-		list_name(known, sizeof(known), options[i].key);
-	}
+	if ((key = find_key(keys, name, known, sizeof(known))))
+		return bioq_setting_parse(key, spec, next_item(&assignment, ""), error);
+	if ((key = find_key(more, name, known, sizeof(known))))
+		return bioq_setting_parse(key, values, next_item(&assignment, ""), error);
 	return bioq_fail(error, -EINVAL, "a drive model has no key \"%s\"; use one of %s", name,
 			 known);
 }
@@ -173,23 +153,28 @@ static int check(const struct bioq_model_spec *spec, struct bioq_error *error)
 	return 0;
 }
 
-int bioq_model_spec_parse_with(struct bioq_model_spec *spec, char *text,
-			       struct bioq_model_option *options, size_t option_count,
+int bioq_model_spec_parse_with(struct bioq_model_spec *spec, const char *text,
+			       const struct bioq_setting *more, void *values,
 			       struct bioq_error *error)
 {
-	int code = load_profile(spec, next_item(&text, ","), error);
-
-	while (code == 0 && text)
-		code = assign(spec, next_item(&text, ","), options, option_count, error);
-	return code < 0 ? code : check(spec, error);
-}
-
-int bioq_model_spec_parse(struct bioq_model_spec *spec, const char *text, struct bioq_error *error)
-{
-	char copy[1024];
+	char copy[BIOQ_TEXT_SIZE], *rest = copy;
 
 	if (strlcpy(copy, text, sizeof(copy)) >= sizeof(copy))
 		return bioq_fail(error, -ENAMETOOLONG, "a drive model may have %zu characters",
 				 sizeof(copy) - 1);
-	return bioq_model_spec_parse_with(spec, copy, NULL, 0, error);
+
+	int code = load_profile(spec, next_item(&rest, ","), error);
+
+	while (code == 0 && rest)
+		code = assign(spec, next_item(&rest, ","), more, values, error);
+	if (code < 0)
+		return code;
+	if (spec->age_limit_ns == 0)
+		spec->age_limit_ns = BIOQ_NEVER;
+	return check(spec, error);
+}
+
+int bioq_model_spec_parse(struct bioq_model_spec *spec, const char *text, struct bioq_error *error)
+{
+	return bioq_model_spec_parse_with(spec, text, NULL, NULL, error);
 }

@@ -347,7 +347,7 @@ static void a_wrong_description_says_what_would_work(void **state)
 		{ "ssd,colour=red", "size, sector, rpm" },
 		{ "ssd,size", "KEY=VALUE" },
 		{ "ssd,depth=0", "use 1 to 256" },
-		{ "ssd,size=big", "size: " },
+		{ "ssd,size=big", "size" },
 		{ "ssd,size=5000", "whole number of sectors" },
 		{ "ssd,sector=520", "512, 1024, 2048 or 4096" },
 		{ "nearline,seek_max=0.1ms", "seek_min is above" },

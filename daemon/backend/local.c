@@ -1,0 +1,333 @@
+/* local.c - a block device or a file, through io_uring.
+ *
+ * Reads, writes and flushes go on the drive's ring; trims, zeroes and extents block, and go to the
+ * worker.  A file in memory is served on the spot, since io_uring would hand every request to a
+ * thread of its own.
+ */
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <linux/netlink.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include "daemon/backend/device.h"
+#include "daemon/backend/file.h"
+#include "daemon/backend/kinds.h"
+
+struct local_slot {
+	struct local *local;
+	struct backend_io *io;
+	struct loop_op op;
+	struct worker_job job;
+	int job_result;
+};
+
+struct local {
+	struct backend backend;
+	int fd;
+	bool is_device;
+	struct device device;
+	bool vanished;
+
+	/* The kernel's announcements, by which an idle drive is seen to go. */
+	int uevent_fd;
+	struct loop_op uevent_op;
+	bool listening;
+	char uevent; /* that there was one is all we need */
+	struct message *stopped;
+
+	struct local_slot slots[BIOQ_DRIVE_DEPTH_MAX];
+};
+
+static struct local *local_of(struct backend *backend)
+{
+	return container_of(backend, struct local, backend);
+}
+
+static void check_presence(struct local *local)
+{
+	if (!local->is_device || local->vanished)
+		return;
+
+	const char *why = device_absence(&local->device, local->backend.info.size_bytes);
+
+	if (why) {
+		local->vanished = true;
+		local->backend.host->vanished(local->backend.host, why);
+	}
+}
+
+static void finish(struct local_slot *slot, int error)
+{
+	if (error < 0)
+		check_presence(slot->local);
+	slot->io->done(slot->io, error);
+}
+
+static struct io_uring_sqe *slot_sqe(struct local_slot *slot,
+				     void (*done)(struct loop_op *, int, unsigned))
+{
+	slot->op.done = done;
+	return loop_sqe(slot->local->backend.host->loop, &slot->op);
+}
+
+static void flushed(struct loop_op *op, int result, unsigned cqe_flags)
+{
+	struct local_slot *slot = container_of(op, struct local_slot, op);
+	struct backend_host *host = slot->local->backend.host;
+
+	/* A flush made for FUA covers others' writes too, and the kernel reports a loss only once.
+	 */
+	if (result < 0 && slot->io->op != BIOQ_OP_FLUSH)
+		host->cache_lost(host);
+	finish(slot, result);
+}
+
+static void start_flush(struct local_slot *slot)
+{
+	io_uring_prep_fsync(slot_sqe(slot, flushed), slot->local->fd, IORING_FSYNC_DATASYNC);
+}
+
+static bool goes_with_fua(const struct local_slot *slot)
+{
+	return (slot->io->flags & BIOQ_REQ_FUA) && slot->io->op == BIOQ_OP_WRITE &&
+	       slot->local->device.has_fua;
+}
+
+static void performed(struct local_slot *slot, int error)
+{
+	if (error == 0 && (slot->io->flags & BIOQ_REQ_FUA) && bioq_op_modifies(slot->io->op) &&
+	    !goes_with_fua(slot))
+		start_flush(slot);
+	else
+		finish(slot, error);
+}
+
+static void start_transfer(struct local_slot *slot);
+
+static void transferred(struct loop_op *op, int result, unsigned cqe_flags)
+{
+	struct local_slot *slot = container_of(op, struct local_slot, op);
+
+	if (result == -EAGAIN || result == -EINTR) {
+		start_transfer(slot);
+	} else if (result <= 0) {
+		performed(slot, result < 0 ? result : -EIO);
+	} else if ((uint64_t)result < slot->io->bytes) {
+		io_advance(slot->io, result);
+		start_transfer(slot);
+	} else {
+		performed(slot, 0);
+	}
+}
+
+static void start_transfer(struct local_slot *slot)
+{
+	struct io_uring_sqe *sqe = slot_sqe(slot, transferred);
+	struct backend_io *io = slot->io;
+	bool reads = io->op == BIOQ_OP_READ;
+
+	if (io->iov_count == 1)
+		io_uring_prep_rw(reads ? IORING_OP_READ : IORING_OP_WRITE, sqe, slot->local->fd,
+				 io->iov->iov_base, io->bytes, io->offset);
+	else
+		io_uring_prep_rw(reads ? IORING_OP_READV : IORING_OP_WRITEV, sqe, slot->local->fd,
+				 io->iov, io->iov_count, io->offset);
+	if (goes_with_fua(slot))
+		sqe->rw_flags = RWF_DSYNC;
+}
+
+static void do_job(struct worker_job *job)
+{
+	struct local_slot *slot = container_of(job, struct local_slot, job);
+	struct local *local = slot->local;
+
+	if (local->is_device && slot->io->op == BIOQ_OP_TRIM)
+		slot->job_result = device_trim(local->fd, slot->io);
+	else
+		slot->job_result = file_perform(local->fd, slot->io);
+}
+
+static void job_done(struct worker_job *job)
+{
+	struct local_slot *slot = container_of(job, struct local_slot, job);
+
+	performed(slot, slot->job_result);
+}
+
+static void submit(struct backend *backend, struct backend_io *io)
+{
+	struct local_slot *slot = &local_of(backend)->slots[io->slot];
+
+	slot->local = local_of(backend);
+	slot->io = io;
+	if (bioq_op_moves_data(io->op)) {
+		start_transfer(slot);
+	} else if (io->op == BIOQ_OP_FLUSH) {
+		start_flush(slot);
+	} else {
+		slot->job = (struct worker_job){ .work = do_job, .done = job_done };
+		worker_run(backend->host->worker, &slot->job, &backend->host->loop->mailbox);
+	}
+}
+
+static void submit_in_memory(struct backend *backend, struct backend_io *io)
+{
+	if (bioq_op_moves_data(io->op))
+		io->done(io, file_transfer(local_of(backend)->fd, io));
+	else if (io->op == BIOQ_OP_FLUSH)
+		io->done(io, 0);
+	else
+		submit(backend, io);
+}
+
+static void await_uevent(struct local *local)
+{
+	local->listening = true;
+	io_uring_prep_recv(loop_sqe(local->backend.host->loop, &local->uevent_op), local->uevent_fd,
+			   &local->uevent, sizeof(local->uevent), 0);
+}
+
+static void heard_uevent(struct loop_op *op, int result, unsigned cqe_flags)
+{
+	struct local *local = container_of(op, struct local, uevent_op);
+
+	local->listening = false;
+	if (local->stopped) {
+		mailbox_post(&local->backend.host->loop->mailbox, local->stopped);
+		return;
+	}
+	if (result >= 0 || result == -ENOBUFS)
+		await_uevent(local);
+	check_presence(local);
+}
+
+static void start(struct backend *backend)
+{
+	struct local *local = local_of(backend);
+
+	local->uevent_op.done = heard_uevent;
+	if (local->uevent_fd >= 0)
+		await_uevent(local);
+}
+
+static void stop(struct backend *backend, struct message *stopped)
+{
+	struct local *local = local_of(backend);
+
+	local->stopped = stopped;
+	if (local->listening)
+		io_uring_prep_cancel(loop_sqe(backend->host->loop, NULL), &local->uevent_op, 0);
+	else
+		mailbox_post(&backend->host->loop->mailbox, stopped);
+}
+
+static void close_local(struct backend *backend)
+{
+	struct local *local = local_of(backend);
+
+	if (local->is_device)
+		device_release(&local->device);
+	if (local->uevent_fd >= 0)
+		close(local->uevent_fd);
+	close(local->fd);
+	free(local);
+}
+
+static const struct backend_ops ring_ops = { start, submit, stop, close_local };
+static const struct backend_ops memory_ops = { .submit = submit_in_memory, .close = close_local };
+
+/* -1 if the daemon may not listen: then a removal is noticed at the next request. */
+static int listen_to_uevents(void)
+{
+	struct sockaddr_nl kernel = { .nl_family = AF_NETLINK, .nl_groups = 1 };
+	int fd = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_KOBJECT_UEVENT);
+
+	if (fd >= 0 && bind(fd, (struct sockaddr *)&kernel, sizeof(kernel)) < 0) {
+		close(fd);
+		return -1;
+	}
+	return fd;
+}
+
+static int set_up_device(struct local *local, const char *path, struct bioq_error *error)
+{
+	local->is_device = true;
+
+	int code = device_describe(&local->device, local->fd, &local->backend.info, error);
+
+	if (code < 0)
+		return code;
+	if (fcntl(local->fd, F_SETFL, O_DIRECT) < 0)
+		return bioq_fail(error, -EIO, "refuses direct I/O: %s", strerror(errno));
+	device_take_over(&local->device, path);
+	local->uevent_fd = listen_to_uevents();
+	return 0;
+}
+
+/* Turns direct I/O on if the file system has it, and returns the sector size to use. */
+static uint32_t go_direct(int fd, const struct statx *status)
+{
+	_Alignas(SECTOR_BYTES_MAX) char sector[SECTOR_BYTES_MIN];
+	bool told = status->stx_mask & STATX_DIOALIGN;
+	uint32_t alignment = status->stx_dio_offset_align;
+
+	if ((told && (alignment == 0 || alignment > SECTOR_BYTES_MAX)) ||
+	    fcntl(fd, F_SETFL, O_DIRECT) < 0)
+		return SECTOR_BYTES_MIN;
+	if (told)
+		return MAX(alignment, SECTOR_BYTES_MIN);
+	return pread(fd, sector, sizeof(sector), 0) < 0 ? SECTOR_BYTES_MAX : SECTOR_BYTES_MIN;
+}
+
+static int set_up(struct local *local, const char *path, struct bioq_error *error)
+{
+	struct backend_info *info = &local->backend.info;
+	struct statfs file_system;
+	struct statx status;
+
+	if (statx(local->fd, "", AT_EMPTY_PATH, STATX_TYPE | STATX_DIOALIGN, &status) < 0 ||
+	    fstatfs(local->fd, &file_system) < 0)
+		return bioq_fail(error, -EIO, "cannot examine it: %s", strerror(errno));
+	if (S_ISBLK(status.stx_mode))
+		return set_up_device(local, path, error);
+	if (file_system.f_type == TMPFS_MAGIC) {
+		local->backend.ops = &memory_ops;
+		return file_describe(local->fd, SECTOR_BYTES_MIN, info, error);
+	}
+	info->rotational =
+		device_is_rotational(makedev(status.stx_dev_major, status.stx_dev_minor));
+	return file_describe(local->fd, go_direct(local->fd, &status), info, error);
+}
+
+int local_open(struct backend **backend, const char *path, bool read_only, struct bioq_error *error)
+{
+	int fd = file_hold(path, &read_only, error);
+
+	if (fd < 0)
+		return fd;
+
+	struct local *local = calloc(1, sizeof(*local));
+
+	if (!local) {
+		close(fd);
+		return bioq_fail(error, -ENOMEM, "out of memory");
+	}
+	local->backend = (struct backend){ .ops = &ring_ops, .info.read_only = read_only };
+	local->fd = fd;
+	local->uevent_fd = -1;
+
+	int code = set_up(local, path, error);
+
+	if (code < 0)
+		close_local(&local->backend);
+	else
+		*backend = &local->backend;
+	return code;
+}

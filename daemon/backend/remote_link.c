@@ -1,0 +1,136 @@
+#include "daemon/backend/remote_link.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "daemon/backend/kinds.h"
+
+#define CONNECT_TIMEOUT_S 5
+
+/* What every server takes, by the protocol. */
+#define PAYLOAD_BYTES_MAX (32 * MIB)
+
+static int libnbd_failure(struct bioq_error *error)
+{
+	int code = nbd_get_errno() ? -nbd_get_errno() : -EIO;
+	const char *text = nbd_get_error() ? nbd_get_error() : "the server hung up";
+	const char *after_function = strstr(text, ": ");
+
+	return bioq_fail(error, code,
+			 "cannot connect (%s); check the URI and the server with nbdinfo",
+			 after_function ? after_function + 2 : text);
+}
+
+static int negotiate(struct nbd_handle *nbd, const char *uri, struct bioq_error *error)
+{
+	uint64_t deadline_ns = monotonic_ns() + CONNECT_TIMEOUT_S * NS_PER_S;
+
+	/* Whoever may name the drive may also name the file with its key. */
+	if (nbd_set_uri_allow_local_file(nbd, true) < 0 ||
+	    nbd_add_meta_context(nbd, LIBNBD_CONTEXT_BASE_ALLOCATION) < 0 ||
+	    nbd_aio_connect_uri(nbd, uri) < 0)
+		return libnbd_failure(error);
+	while (nbd_aio_is_connecting(nbd)) {
+		uint64_t now_ns = monotonic_ns();
+
+		if (now_ns >= deadline_ns)
+			return bioq_fail(error, -ETIMEDOUT,
+					 "no answer in %d s; check the server with nbdinfo",
+					 CONNECT_TIMEOUT_S);
+		if (nbd_poll(nbd, (int)((deadline_ns - now_ns) / NS_PER_MS) + 1) < 0)
+			return libnbd_failure(error);
+	}
+	return nbd_aio_is_ready(nbd) ? 0 : libnbd_failure(error);
+}
+
+/* So that a host that has died is given up within half a minute.  A Unix socket refuses these. */
+static void watch_peer(int fd)
+{
+	setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){ 1 }, sizeof(int));
+	setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){ 10 }, sizeof(int));
+	setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &(int){ 5 }, sizeof(int));
+	setsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &(int){ 30000 }, sizeof(int));
+}
+
+/* NBD gives an export no identity but its address.  A long one is told apart by its hash. */
+static void identify(struct backend_info *info, const char *uri)
+{
+	uint64_t hash = 0xcbf29ce484222325; /* FNV-1a */
+
+	for (const char *at = uri; *at; at++)
+		hash = (hash ^ (unsigned char)*at) * 0x100000001b3;
+	snprintf(info->identity, sizeof(info->identity), "remote %016" PRIx64 " %.200s", hash, uri);
+}
+
+static int describe(struct remote_link *link, struct bioq_error *error)
+{
+	struct nbd_handle *nbd = link->nbd;
+	int64_t size_bytes = nbd_get_size(nbd);
+	int64_t sector_bytes = MAX(nbd_get_block_size(nbd, LIBNBD_SIZE_MINIMUM), SECTOR_BYTES_MIN);
+	int64_t most_bytes = nbd_get_block_size(nbd, LIBNBD_SIZE_MAXIMUM);
+
+	if (sector_bytes > SECTOR_BYTES_MAX)
+		return bioq_fail(error, -EINVAL,
+				 "its smallest block has %" PRId64 " bytes; bioqd takes up to %d",
+				 sector_bytes, SECTOR_BYTES_MAX);
+	if (size_bytes <= 0 || size_bytes % sector_bytes != 0)
+		return bioq_fail(error, -EINVAL,
+				 "its %" PRId64 " bytes are not a whole number of %" PRId64
+				 "-byte sectors; resize it on the server",
+				 size_bytes, sector_bytes);
+
+	link->payload_bytes = PAYLOAD_BYTES_MAX;
+	if (most_bytes >= sector_bytes)
+		link->payload_bytes = MIN(round_down(most_bytes, sector_bytes), PAYLOAD_BYTES_MAX);
+	link->can_fua = nbd_can_fua(nbd) == 1;
+	link->can_zero = nbd_can_zero(nbd) == 1;
+	link->info = (struct backend_info){
+		.size_bytes = size_bytes,
+		.sector_bytes = sector_bytes,
+		.physical_sector_bytes = sector_bytes,
+		.depth = DEFAULT_DEPTH,
+		.max_request_bytes = MIN(link->payload_bytes, DEFAULT_REQUEST_BYTES),
+		.trim_granularity_bytes = SECTOR_BYTES_MAX,
+		.read_only = nbd_is_read_only(nbd) == 1,
+		.rotational = nbd_is_rotational(nbd) == 1,
+		.volatile_cache = nbd_can_flush(nbd) == 1,
+		.can_trim = nbd_can_trim(nbd) == 1,
+		.can_fast_zero = link->can_zero && nbd_can_fast_zero(nbd) == 1,
+		.has_extents = nbd_can_meta_context(nbd, LIBNBD_CONTEXT_BASE_ALLOCATION) == 1,
+		.fd = -1,
+	};
+	return 0;
+}
+
+int remote_link_open(struct remote_link *link, const char *uri, struct bioq_error *error)
+{
+	link->nbd = nbd_create();
+	if (!link->nbd)
+		return bioq_fail(error, -ENOMEM, "out of memory");
+
+	int code = negotiate(link->nbd, uri, error);
+
+	if (code == 0)
+		code = describe(link, error);
+	if (code < 0) {
+		remote_link_close(link);
+		return code;
+	}
+	identify(&link->info, uri);
+	watch_peer(nbd_aio_get_fd(link->nbd));
+	return 0;
+}
+
+void remote_link_close(struct remote_link *link)
+{
+	if (!link->nbd)
+		return;
+	if (nbd_aio_is_ready(link->nbd))
+		nbd_aio_disconnect(link->nbd, 0);
+	nbd_close(link->nbd);
+	link->nbd = NULL;
+}
