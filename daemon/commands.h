@@ -10,5 +10,5 @@ void command_get(struct daemon *daemon, struct control_call *call, struct json_o
 /* {"command":"set", "name":GLOB, "settings":{KEY:VALUE...}} -> as get, for what was set */
 void command_set(struct daemon *daemon, struct control_call *call, struct json_object *request);
 
-/* {"command":"reload"} -> {"changes":[TEXT...]} */
+/* {"command":"reload"} -> {"changes":[TEXT...], "problems":[TEXT...]} */
 void command_reload(struct daemon *daemon, struct control_call *call, struct json_object *request);

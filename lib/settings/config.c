@@ -75,6 +75,11 @@ struct bioq_section *bioq_config_find(const struct bioq_config *config, enum bio
 	return NULL;
 }
 
+bool bioq_export_is_on(const struct bioq_section *export, const char *drive)
+{
+	return strcmp(export->values.export.drive, drive) == 0;
+}
+
 struct bioq_origin *bioq_section_origin(struct bioq_section *section,
 					const struct bioq_setting *setting)
 {

@@ -62,6 +62,8 @@ void bioq_config_free(struct bioq_config *config);
 struct bioq_section *bioq_config_find(const struct bioq_config *config, enum bioq_scope scope,
 				      const char *name);
 
+bool bioq_export_is_on(const struct bioq_section *export, const char *drive);
+
 struct bioq_origin *bioq_section_origin(struct bioq_section *section,
 					const struct bioq_setting *setting);
 

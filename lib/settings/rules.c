@@ -100,6 +100,11 @@ static int check_access(const struct bioq_config *config, struct bioq_section *s
 	if (export->via == BIOQ_VIA_UBLK && nbd_key)
 		return REFUSE(section, nbd_key,
 			      "%s applies to NBD only; remove it, or use via = nbd", nbd_key);
+	if (export->via == BIOQ_VIA_NBD && *export->allow && !*daemon->tls_certificates &&
+	    !*daemon->tls_psk)
+		return REFUSE(
+			section, "allow",
+			"allow names TLS identities, but there is no TLS; set tls_certificates or tls_psk in [daemon]");
 	if (!*export->socket && socket_key)
 		return REFUSE(
 			section, socket_key,

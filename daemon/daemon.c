@@ -1,0 +1,113 @@
+#include "daemon/daemon.h"
+
+#include <json.h>
+#include <stdarg.h>
+#include <string.h>
+
+#include "daemon/log.h"
+#include "lib/settings/config.h"
+
+#define TICK_S 0.05
+
+struct drive *daemon_find_drive(const struct daemon *daemon, const char *name)
+{
+	struct drive *drive;
+
+	TAILQ_FOREACH(drive, &daemon->drives, link)
+		if (strcmp(drive->name, name) == 0)
+			break;
+	return drive;
+}
+
+struct export *daemon_find_export(const struct daemon *daemon, const char *name)
+{
+	struct export *export;
+
+	TAILQ_FOREACH(export, &daemon->exports, link)
+		if (strcmp(export->name, name) == 0)
+			break;
+	return export;
+}
+
+void daemon_sort(struct daemon *daemon)
+{
+	BIOQ_SECTION_FOREACH(section, daemon->config, BIOQ_SCOPE_DRIVE) {
+		struct drive *drive = daemon_find_drive(daemon, section->name);
+
+		if (drive) {
+			TAILQ_REMOVE(&daemon->drives, drive, link);
+			TAILQ_INSERT_TAIL(&daemon->drives, drive, link);
+		}
+	}
+	BIOQ_SECTION_FOREACH(section, daemon->config, BIOQ_SCOPE_EXPORT) {
+		struct export *export = daemon_find_export(daemon, section->name);
+
+		if (export) {
+			TAILQ_REMOVE(&daemon->exports, export, link);
+			TAILQ_INSERT_TAIL(&daemon->exports, export, link);
+		}
+	}
+}
+
+PRINTF_LIKE(3, 0)
+static void tell(struct json_object *list, int priority, const char *format, va_list arguments)
+{
+	struct bioq_error line;
+
+	vsnprintf(line.text, sizeof(line.text), format, arguments);
+	log_line(priority, "%s", line.text);
+	if (list)
+		json_object_array_add(list, json_object_new_string(line.text));
+}
+
+void daemon_tell_change(struct daemon *daemon, const char *format, ...)
+{
+	va_list arguments;
+
+	/* A start that fails says only why, and one that succeeds ends with a summary. */
+	if (daemon->phase == DAEMON_STARTING || daemon->phase == DAEMON_STOPPING)
+		return;
+	va_start(arguments, format);
+	tell(daemon->changes, LOG_INFO, format, arguments);
+	va_end(arguments);
+}
+
+void daemon_tell_problem(struct daemon *daemon, int priority, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	tell(daemon->problems, priority, format, arguments);
+	va_end(arguments);
+}
+
+static void look_again(struct ev_loop *loop, ev_prepare *watcher, int events)
+{
+	struct daemon *daemon = container_of(watcher, struct daemon, wait.before_sleep);
+	struct daemon_wait *wait = &daemon->wait;
+
+	while (ev_is_active(watcher) && wait->until(daemon)) {
+		ev_prepare_stop(loop, watcher);
+		ev_timer_stop(loop, &wait->tick);
+		wait->then(daemon);
+	}
+}
+
+static void wake(struct ev_loop *loop, ev_timer *timer, int events)
+{
+}
+
+void daemon_wait(struct daemon *daemon, bool (*until)(struct daemon *daemon),
+		 void (*then)(struct daemon *daemon))
+{
+	struct daemon_wait *wait = &daemon->wait;
+
+	wait->until = until;
+	wait->then = then;
+	if (ev_is_active(&wait->before_sleep))
+		return;
+	ev_prepare_init(&wait->before_sleep, look_again);
+	ev_prepare_start(daemon->loop, &wait->before_sleep);
+	ev_timer_init(&wait->tick, wake, TICK_S, TICK_S);
+	ev_timer_start(daemon->loop, &wait->tick);
+}
