@@ -1,0 +1,243 @@
+#include "ctl/offline/blkpair.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+/* Far above any kernel's queues.  Past it the oldest is given up: its C event was lost. */
+#define PENDING_MAX (1 << 17)
+
+struct pending {
+	RB_ENTRY(pending) by_place;
+	TAILQ_ENTRY(pending) by_age;
+	uint64_t device;
+	enum bioq_op op;
+	uint64_t offset;
+	uint64_t serial;
+
+	/* A flush counts as one byte at offset 0. */
+	uint64_t bytes;
+	uint64_t unsent_bytes;
+	uint64_t unfinished_bytes;
+
+	uint64_t arrived_ns;
+	uint64_t sent_ns;
+	int error;
+	bool fua;
+	char process[BIOQ_NAME_SIZE];
+};
+
+struct blk_pairer {
+	blk_finished_fn *finished;
+	void *context;
+	RB_HEAD(places, pending) places;
+	TAILQ_HEAD(, pending) ages;
+	uint64_t begun, ended, given_up;
+	uint64_t longest_bytes[BIOQ_OP_COUNT];
+	bool has_queue_events;
+};
+
+static int compare_places(const struct pending *a, const struct pending *b)
+{
+	if (a->device != b->device)
+		return a->device < b->device ? -1 : 1;
+	if (a->op != b->op)
+		return a->op < b->op ? -1 : 1;
+	if (a->offset != b->offset)
+		return a->offset < b->offset ? -1 : 1;
+	return (a->serial > b->serial) - (a->serial < b->serial);
+}
+
+RB_GENERATE_INTERNAL(places, pending, by_place, compare_places, __attribute__((unused)) static)
+
+struct blk_pairer *blk_pairer_new(blk_finished_fn *finished, void *context)
+{
+	struct blk_pairer *pairer = calloc(1, sizeof(*pairer));
+
+	if (!pairer)
+		return NULL;
+	pairer->finished = finished;
+	pairer->context = context;
+	TAILQ_INIT(&pairer->ages);
+	return pairer;
+}
+
+void blk_pairer_free(struct blk_pairer *pairer)
+{
+	struct pending *pending, *next;
+
+	if (pairer)
+		TAILQ_FOREACH_SAFE(pending, &pairer->ages, by_age, next)
+			free(pending);
+	free(pairer);
+}
+
+uint64_t blk_pairer_unfinished(const struct blk_pairer *pairer)
+{
+	return pairer->begun - pairer->ended;
+}
+
+static uint64_t device_of(const struct blk_event *event)
+{
+	return (uint64_t)event->major << 32 | event->minor;
+}
+
+static void forget(struct blk_pairer *pairer, struct pending *pending)
+{
+	RB_REMOVE(places, &pairer->places, pending);
+	TAILQ_REMOVE(&pairer->ages, pending, by_age);
+	free(pending);
+}
+
+static int begin(struct blk_pairer *pairer, const struct blk_event *event, enum bioq_op op)
+{
+	struct pending *pending = malloc(sizeof(*pending));
+	bool is_flush = op == BIOQ_OP_FLUSH;
+	uint64_t bytes = is_flush ? 1 : event->bytes;
+
+	if (!pending)
+		return -ENOMEM;
+	*pending = (struct pending){
+		.device = device_of(event),
+		.op = op,
+		.offset = is_flush ? 0 : event->offset,
+		.serial = ++pairer->begun,
+		.bytes = bytes,
+		.unsent_bytes = bytes,
+		.unfinished_bytes = bytes,
+		.arrived_ns = event->time_ns,
+		.sent_ns = event->time_ns,
+		.fua = event->fua && !is_flush,
+	};
+	memcpy(pending->process, event->process, sizeof(pending->process));
+	RB_INSERT(places, &pairer->places, pending);
+	TAILQ_INSERT_TAIL(&pairer->ages, pending, by_age);
+	pairer->longest_bytes[op] = MAX(pairer->longest_bytes[op], bytes);
+
+	if (blk_pairer_unfinished(pairer) - pairer->given_up > PENDING_MAX) {
+		forget(pairer, TAILQ_FIRST(&pairer->ages));
+		pairer->given_up++;
+	}
+	return 0;
+}
+
+static int finish(struct blk_pairer *pairer, struct pending *pending, const struct blk_event *event)
+{
+	uint64_t completed_ns = MAX(event->time_ns, pending->sent_ns);
+	struct bioq_record record = {
+		.op = pending->op,
+		.error = pending->error,
+		.offset = pending->offset,
+		.bytes = pending->op == BIOQ_OP_FLUSH ? 0 : pending->bytes,
+		.timing = { pending->arrived_ns, pending->sent_ns, completed_ns },
+		.flags = pending->fua ? BIOQ_REQ_FUA : 0,
+	};
+	char device[24];
+
+	snprintf(device, sizeof(device), "%u,%u", event->major, event->minor);
+
+	int code = pairer->finished(pairer->context, device, pending->process, &record);
+
+	forget(pairer, pending);
+	pairer->ended++;
+	return code;
+}
+
+/* A D or a C covers `bytes` of the request. */
+static int cover(struct blk_pairer *pairer, struct pending *pending, const struct blk_event *event,
+		 uint64_t bytes)
+{
+	if (event->action == 'D') {
+		if (pending->unsent_bytes == pending->bytes)
+			pending->sent_ns = MAX(event->time_ns, pending->arrived_ns);
+		pending->unsent_bytes -= MIN(bytes, pending->unsent_bytes);
+		return 0;
+	}
+	pending->error = pending->error ?: event->error;
+	pending->unfinished_bytes -= MIN(bytes, pending->unfinished_bytes);
+	return pending->unfinished_bytes ? 0 : finish(pairer, pending, event);
+}
+
+static struct pending *first_from(struct blk_pairer *pairer, const struct blk_event *event,
+				  enum bioq_op op, uint64_t offset)
+{
+	struct pending key = { .device = device_of(event), .op = op, .offset = offset };
+
+	return RB_NFIND(places, &pairer->places, &key);
+}
+
+static bool is_of(const struct pending *pending, const struct blk_event *event, enum bioq_op op)
+{
+	return pending && pending->device == device_of(event) && pending->op == op;
+}
+
+/* A request just as large as the event, at its place, is surely the one meant. */
+static struct pending *find_exact(struct blk_pairer *pairer, const struct blk_event *event)
+{
+	struct pending *each = first_from(pairer, event, event->op, event->offset);
+
+	for (; is_of(each, event, event->op) && each->offset == event->offset;
+	     each = RB_NEXT(places, &pairer->places, each))
+		if (each->bytes == event->bytes && (event->action == 'C' || each->unsent_bytes))
+			return each;
+	return NULL;
+}
+
+/* Each byte of the event counts for one request, though several may have asked for it. */
+static int cover_range(struct blk_pairer *pairer, const struct blk_event *event)
+{
+	uint64_t from = event->offset, end = event->offset + event->bytes;
+	uint64_t back_bytes = MIN(from, pairer->longest_bytes[event->op]);
+	struct pending *each = find_exact(pairer, event), *next;
+	int code = 0;
+
+	if (each)
+		return cover(pairer, each, event, event->bytes);
+	for (each = first_from(pairer, event, event->op, from - back_bytes);
+	     !code && from < end && is_of(each, event, event->op) && each->offset < end;
+	     each = next) {
+		uint64_t to = MIN(end, each->offset + each->bytes);
+
+		next = RB_NEXT(places, &pairer->places, each);
+		if (to <= from || (event->action == 'D' && !each->unsent_bytes))
+			continue;
+		code = cover(pairer, each, event, to - MAX(from, each->offset));
+		from = to;
+	}
+	return code;
+}
+
+/* One flush serves all that waited when it was sent.  md and dm send none of their own: there
+ * the write that asked for it completes, with its flag still on. */
+static int cover_flushes(struct blk_pairer *pairer, const struct blk_event *event)
+{
+	struct pending *each = first_from(pairer, event, BIOQ_OP_FLUSH, 0), *next;
+	int code = 0;
+
+	if (event->action == 'C' && event->op == BIOQ_OP_WRITE && is_of(each, event, BIOQ_OP_FLUSH))
+		return cover(pairer, each, event, 1);
+	for (; !code && is_of(each, event, BIOQ_OP_FLUSH); each = next) {
+		next = RB_NEXT(places, &pairer->places, each);
+		if (event->action == 'D' || !each->unsent_bytes)
+			code = cover(pairer, each, event, 1);
+	}
+	return code;
+}
+
+int blk_pairer_add(struct blk_pairer *pairer, const struct blk_event *event)
+{
+	int code = 0;
+
+	/* A trace may have been recorded without Q events: then requests begin at D. */
+	pairer->has_queue_events |= event->action == 'Q';
+	if (event->action == (pairer->has_queue_events ? 'Q' : 'D')) {
+		if (event->flush_first)
+			code = begin(pairer, event, BIOQ_OP_FLUSH);
+		if (event->bytes)
+			code = code ?: begin(pairer, event, event->op);
+	}
+	if (code || event->action == 'Q')
+		return code;
+	if (event->flush_first)
+		code = cover_flushes(pairer, event);
+	return code || !event->bytes ? code : cover_range(pairer, event);
+}

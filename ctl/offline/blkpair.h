@@ -1,0 +1,24 @@
+/* blkpair.h - joins blkparse's events into requests.
+ *
+ * A request is what a Q event asked for.  It is sent when D events have covered its range, and
+ * complete when C events have.  Going by ranges makes merges and splits need no events of their
+ * own: one C may finish several requests, and one request may take several Cs.
+ */
+#pragma once
+
+#include "ctl/offline/blkevent.h"
+
+struct blk_pairer;
+
+/* Returns 0 or a negative errno, which blk_pairer_add() passes on. */
+typedef int blk_finished_fn(void *context, const char *device, const char *process,
+			    const struct bioq_record *record);
+
+/* NULL without memory. */
+struct blk_pairer *blk_pairer_new(blk_finished_fn *finished, void *context);
+void blk_pairer_free(struct blk_pairer *pairer);
+
+int blk_pairer_add(struct blk_pairer *pairer, const struct blk_event *event);
+
+/* How many requests have begun and not ended. */
+uint64_t blk_pairer_unfinished(const struct blk_pairer *pairer);

@@ -1,0 +1,74 @@
+/* input.h - reads a trace, bioqctl's or blkparse's, once through and in bounded memory. */
+#pragma once
+
+#include "lib/settings/settings.h"
+#include "lib/stats/record.h"
+
+enum {
+	TRACE_DRIVES_MAX = 1024,
+	TRACE_SOURCES_MAX = 256, /* of one drive; any more share the last */
+	TRACE_NOTES_MAX = 16,
+	TRACE_NOTE_SIZE = 512,
+};
+
+/* Neither NBD nor Linux can ask for more at once. */
+#define TRACE_REQUEST_BYTES_MAX (4 * GIB)
+
+struct trace_options {
+	const char *path;  /* "-" is standard input */
+	const char *drive; /* NULL: all of them */
+	uint64_t from_ns;  /* since trace.origin_ns */
+	uint64_t to_ns;
+	bool skip_bad_lines;
+};
+
+/* A source is whoever asked: an export in bioqctl's trace, a process in blkparse's. */
+struct trace_drive {
+	char name[BIOQ_NAME_SIZE];
+	unsigned index;
+	uint64_t requests;
+	uint64_t first_ns; /* the first arrival */
+	uint64_t last_ns;  /* the last completion */
+	uint64_t reach_bytes;
+	unsigned source_count;
+	char sources[TRACE_SOURCES_MAX][BIOQ_NAME_SIZE];
+};
+
+struct trace_request {
+	const struct trace_drive *drive;
+	unsigned source;
+	const char *behind; /* the export that it waited behind, or empty */
+	const struct bioq_record *record;
+};
+
+struct trace {
+	/* Set by the caller.  take() gets the requests about in the order of their completion, and
+	 * returns 0 or -ENOMEM. */
+	struct trace_options options;
+	int (*take)(void *context, const struct trace_request *request);
+	void *context;
+
+	bool from_blkparse;
+	uint64_t origin_ns; /* what people are shown as time 0 */
+	unsigned drive_count;
+	struct trace_drive *drives[TRACE_DRIVES_MAX];
+
+	/* What the reader of a result should know of its trace. */
+	unsigned note_count;
+	char notes[TRACE_NOTES_MAX][TRACE_NOTE_SIZE];
+};
+
+/* Fails on a line that cannot be read, and if no request is found. */
+int trace_read(struct trace *trace, struct bioq_error *error);
+void trace_release(struct trace *trace);
+
+void trace_note(struct trace *trace, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* The path, or "standard input". */
+const char *trace_name(const struct trace *trace);
+
+/* A time of the trace's clock, as people are shown it. */
+static inline uint64_t trace_time_ns(const struct trace *trace, uint64_t ns)
+{
+	return MAX(ns, trace->origin_ns) - trace->origin_ns;
+}

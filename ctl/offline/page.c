@@ -1,0 +1,269 @@
+#include "ctl/offline/page.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include "ctl/offline/chart.h"
+#include "lib/stats/format.h"
+
+enum {
+	SOURCES_SHOWN = 12,
+	ENDING_BYTES_MAX = 1024,
+};
+
+static const char head[] =
+	"<!DOCTYPE html>\n<html lang='en'><head><meta charset='utf-8'>\n"
+	"<meta name='viewport' content='width=device-width, initial-scale=1'>\n"
+	"<meta http-equiv='Content-Security-Policy'"
+	" content=\"default-src 'none'; style-src 'unsafe-inline'\">\n"
+	"<style>\n"
+	"body{font:15px/1.45 system-ui,sans-serif;color:#1d2733;background:#fff;"
+	"max-width:1040px;margin:2em auto;padding:0 1em;overflow-wrap:anywhere}\n"
+	"h1{font-size:1.6em;margin:0}\n"
+	"h2{font-size:1.3em;margin:1.8em 0 .2em;padding-top:.8em;border-top:2px solid #1d2733}\n"
+	"h3{font-size:1.05em;margin:1.8em 0 0}\n"
+	"p{margin:.2em 0 .6em;color:#526070}\n"
+	".note{background:#fff6dc;color:#5c4400;padding:.4em .8em;border-left:3px solid #e9a400}\n"
+	".scroll{overflow-x:auto}\n"
+	"table{border-collapse:collapse;width:100%;margin:.6em 0;font-size:14px;"
+	"font-variant-numeric:tabular-nums}\n"
+	"th,td{padding:.25em .6em;text-align:right;white-space:nowrap;"
+	"border-bottom:1px solid #e3e8ee}\n"
+	"th{color:#526070;font-weight:600;border-color:#9aa7b5}\n"
+	".text{text-align:left;white-space:normal;min-width:5em}\n"
+	".tallies .text{width:24%}\n"
+	".failed{color:#c4231c;font-weight:600}\n"
+	"svg{display:block;width:100%}\n"
+	"svg text{font-size:12px;fill:#526070}\n"
+	"svg path,.curve{fill:none}\n"
+	".rule{stroke:#e3e8ee}.axis{stroke:#9aa7b5}.curve{stroke-width:2}\n"
+	".cells{shape-rendering:crispEdges}\n"
+	".dots path{vector-effect:non-scaling-stroke;stroke-width:3.5;stroke-linecap:round}\n"
+	".wait{stroke:#1d2733;stroke-opacity:.55;stroke-width:1.2}\n"
+	".legend{font-size:13px;text-align:center}\n"
+	".legend span{margin-left:.9em;white-space:nowrap}\n"
+	".legend i{display:inline-block;width:.85em;height:.85em;margin-right:.35em;"
+	"border-radius:2px;vertical-align:-1px}\n"
+	"</style>\n";
+
+/* The user's text goes through here, and only between tags. */
+static void put_text(FILE *out, const char *text)
+{
+	char printable[4 * BIOQ_SENTENCE_SIZE];
+
+	for (const char *at = bioq_printable(printable, sizeof(printable), text); *at; at++) {
+		if (strchr("<>&", *at))
+			fprintf(out, "&#%d;", *at);
+		else
+			fputc(*at, out);
+	}
+}
+
+static void put_text_cell(FILE *out, const char *text)
+{
+	fputs("<td class='text'>", out);
+	put_text(out, text);
+}
+
+static void put_duration_cell(FILE *out, uint64_t ns)
+{
+	fprintf(out, "<td>%s", bioq_format_duration(ns).text);
+}
+
+static void begin_tallies(FILE *out, const char *heading)
+{
+	fprintf(out,
+		"<div class='scroll'><table class='tallies'><tr><th class='text'>%s<th>Requests"
+		"<th>Per second<th>MB/s<th>Mean<th>Median<th>p99<th>Slowest<th>Time queued<th>Failed\n",
+		heading);
+}
+
+static void end_table(FILE *out)
+{
+	fputs("</table></div>\n", out);
+}
+
+static void put_tally(FILE *out, const char *name, const struct tally *tally,
+		      const struct trace_drive *drive)
+{
+	const struct bioq_histogram *latency = &tally->latency;
+	double seconds = (double)MAX(drive->last_ns - drive->first_ns, NS_PER_US) / NS_PER_S;
+
+	if (!latency->count)
+		return;
+	fputs("<tr>", out);
+	put_text_cell(out, name);
+	fprintf(out, "<td>%" PRIu64 "<td>%.1f<td>%.1f", latency->count,
+		(double)latency->count / seconds, (double)tally->bytes / 1e6 / seconds);
+	put_duration_cell(out, bioq_histogram_mean(latency));
+	put_duration_cell(out, bioq_histogram_percentile(latency, 50));
+	put_duration_cell(out, bioq_histogram_percentile(latency, 99));
+	put_duration_cell(out, latency->max_ns);
+	fprintf(out, "<td>%.0f%%<td%s>%" PRIu64 "\n",
+		100 * (double)tally->queue_ns / (double)MAX(latency->sum_ns, 1),
+		tally->failures ? " class='failed'" : "", tally->failures);
+}
+
+static const char *source_heading(const struct trace *trace)
+{
+	return trace->from_blkparse ? "Process" : "Export";
+}
+
+static int compare_counts(const void *first, const void *second)
+{
+	uint64_t a = (*(const struct tally *const *)first)->latency.count;
+	uint64_t b = (*(const struct tally *const *)second)->latency.count;
+
+	return (a < b) - (a > b);
+}
+
+static void put_sources(FILE *out, const struct drive_survey *survey, const struct trace *trace)
+{
+	const struct trace_drive *drive = survey->drive;
+	const struct tally *busiest[TRACE_SOURCES_MAX];
+
+	for (unsigned i = 0; i < drive->source_count; i++)
+		busiest[i] = &survey->sources[i];
+	qsort(busiest, drive->source_count, sizeof(struct tally *), compare_counts);
+	begin_tallies(out, source_heading(trace));
+	for (unsigned i = 0; i < MIN(drive->source_count, SOURCES_SHOWN); i++)
+		put_tally(out, drive->sources[busiest[i] - survey->sources], busiest[i], drive);
+	end_table(out);
+	if (drive->source_count > SOURCES_SHOWN)
+		fprintf(out, "<p>These are the busiest of %u.</p>\n", drive->source_count);
+}
+
+static void put_slowest(FILE *out, const struct drive_survey *survey, const struct trace *trace)
+{
+	fprintf(out,
+		"<div class='scroll'><table class='slowest'><tr><th>No.<th>Done at<th class='text'>%s"
+		"<th class='text'>Request<th>Offset<th>Total<th>Queue<th>Drive%s\n",
+		source_heading(trace), trace->from_blkparse ? "" : "<th class='text'>Why");
+	for (unsigned i = 0; i < survey->slow_count; i++) {
+		const struct slow_request *slow = &survey->slowest[i];
+		const struct bioq_record *record = &slow->record;
+		bool has_range = record->op != BIOQ_OP_FLUSH;
+		char sentence[BIOQ_SENTENCE_SIZE];
+
+		fprintf(out, "<tr><td>%u<td>%.3fs", i + 1,
+			(double)trace_time_ns(trace, record->timing.completed_ns) / NS_PER_S);
+		put_text_cell(out, survey->drive->sources[slow->source]);
+		fprintf(out, "<td class='text'>%s %s%s", bioq_op_name(record->op),
+			has_range ? bioq_format_bytes(record->bytes).text : "",
+			bioq_record_failed(record) ? " <span class='failed'>failed</span>" : "");
+		fprintf(out, "<td title='byte %" PRIu64 "'>%s", record->offset,
+			has_range ? bioq_format_bytes(record->offset).text : "");
+		put_duration_cell(out, bioq_total_ns(record));
+		put_duration_cell(out, bioq_queue_ns(record));
+		put_duration_cell(out, bioq_drive_ns(record));
+		if (!trace->from_blkparse)
+			put_text_cell(out, bioq_explain(sentence, record, slow->behind));
+		fputc('\n', out);
+	}
+	end_table(out);
+}
+
+static void put_drive(FILE *out, const struct drive_survey *survey, const struct trace *trace)
+{
+	const struct trace_drive *drive = survey->drive;
+
+	fputs("<h2>Drive ", out);
+	put_text(out, drive->name);
+	fprintf(out, "</h2>\n<p>%" PRIu64 " requests in %s.</p>\n", drive->requests,
+		bioq_format_duration(drive->last_ns - drive->first_ns).text);
+	begin_tallies(out, "Kind");
+	for (int i = 0; i < SURVEY_CLASS_COUNT; i++)
+		put_tally(out, chart_class_name(i), &survey->classes[i], drive);
+	end_table(out);
+	put_sources(out, survey, trace);
+
+	fputs("<h3>Latency over time</h3>\n<p>Each request is counted when it completes. Streams "
+	      "make dark bands, and the requests that someone waits for are often the pale marks "
+	      "above them.</p>\n",
+	      out);
+	chart_heat(out, survey);
+	if (survey->offsets.used) {
+		fputs("<h3>Offset against time</h3>\n<p>A stream is a line and an elevator a saw. "
+		      "Thin lines show the slowest requests waiting, from arrival to completion. "
+		      "<code>--from</code> and <code>--to</code> look closer.</p>\n",
+		      out);
+		chart_offsets(out, survey, trace);
+	}
+	fputs("<h3>Percentiles</h3>\n<p>The time within which that share of requests was answered. "
+	      "Each curve ends at its slowest.</p>\n",
+	      out);
+	chart_percentiles(out, survey);
+	fputs("<h3>The slowest requests</h3>\n", out);
+	put_slowest(out, survey, trace);
+}
+
+static void put_opening(FILE *out, const struct survey *survey)
+{
+	const struct trace *trace = &survey->trace;
+	time_t origin = (time_t)(trace->origin_ns / NS_PER_S);
+	char date[64];
+
+	fprintf(out, "%s<title>Disk latency: ", head);
+	put_text(out, basename(trace_name(trace)));
+	fputs("</title></head><body>\n<h1>Disk latency: ", out);
+	put_text(out, basename(trace_name(trace)));
+	strftime(date, sizeof(date), "%F %T UTC", gmtime(&origin));
+	if (trace->from_blkparse)
+		fputs("</h1>\n<p>Recorded by blktrace. Times are blkparse's.</p>\n", out);
+	else
+		fprintf(out, "</h1>\n<p>Recorded by bioqd. Times count from %s.</p>\n", date);
+	for (unsigned i = 0; i < trace->note_count; i++) {
+		fputs("<p class='note'>Note: ", out);
+		put_text(out, trace->notes[i]);
+		fputs("</p>\n", out);
+	}
+	if (trace->drive_count == 1)
+		return;
+	begin_tallies(out, "Drive");
+	for (unsigned i = 0; i < trace->drive_count; i++) {
+		const struct drive_survey *each = survey->drives[i];
+
+		put_tally(out, each->drive->name, &each->all, each->drive);
+	}
+	end_table(out);
+}
+
+/* Returns how many drives fitted. */
+static unsigned put_drives(FILE *out, const struct survey *survey)
+{
+	for (unsigned i = 0; i < survey->trace.drive_count; i++) {
+		long start = ftell(out);
+
+		put_drive(out, survey->drives[i], &survey->trace);
+		if (ftell(out) > (long)(PAGE_BYTES_MAX - ENDING_BYTES_MAX)) {
+			fseek(out, start, SEEK_SET);
+			return i;
+		}
+	}
+	return survey->trace.drive_count;
+}
+
+char *page_make(const struct survey *survey, size_t *length)
+{
+	char *page = NULL;
+	FILE *out = open_memstream(&page, length);
+
+	if (!out)
+		return NULL;
+	put_opening(out, survey);
+
+	unsigned left_out = survey->trace.drive_count - put_drives(out, survey);
+
+	if (left_out)
+		fprintf(out,
+			"<p class='note'>There is no room for pictures of the %u least busy drives. "
+			"<code>--drive NAME</code> makes a page for one.</p>\n",
+			left_out);
+	fputs("</body></html>\n", out);
+	if (ferror(out) | fclose(out)) {
+		free(page);
+		return NULL;
+	}
+	return page;
+}

@@ -1,0 +1,171 @@
+#include "ctl/offline/replay.h"
+
+#include <stdlib.h>
+
+#include "lib/stats/format.h"
+
+/* A trace is in the order of completion.  A third of what is held is kept back from each stretch,
+ * for the slow requests that belong before it and are still to be read. */
+#define STRETCH_REQUESTS (PLAN_STEPS_MAX / 3 * 2)
+
+static int compare_arrivals(const void *first, const void *second)
+{
+	const struct recorded *a = first, *b = second;
+
+	if (a->arrived_ns != b->arrived_ns)
+		return a->arrived_ns < b->arrived_ns ? -1 : 1;
+	return (a->offset > b->offset) - (a->offset < b->offset);
+}
+
+static void play_stretch(struct replay *replay, struct replay_drive *drive, uint32_t count)
+{
+	qsort(drive->held, drive->held_count, sizeof(drive->held[0]), compare_arrivals);
+	plan_make(replay->plan, drive->held, count);
+	outcome_count_recording(&drive->recorded, replay->plan);
+	for (unsigned policy = replay->first_policy; policy <= replay->last_policy; policy++)
+		player_play(&drive->players[policy], replay->plan, replay->stage);
+
+	drive->played_until_ns = drive->held[count - 1].arrived_ns;
+	drive->held_count -= count;
+	memmove(drive->held, drive->held + count, drive->held_count * sizeof(drive->held[0]));
+}
+
+static int add_drive(struct replay *replay, unsigned index)
+{
+	struct replay_drive *drive = replay->drives[index] = calloc(1, sizeof(*drive));
+	struct bioq_drive_settings settings = replay->drive_settings;
+	int code = drive ? 0 : -ENOMEM;
+
+	for (settings.policy = replay->first_policy;
+	     !code && settings.policy <= replay->last_policy; settings.policy++)
+		code = player_init(&drive->players[settings.policy], &replay->model, &settings);
+	return code;
+}
+
+/* `export` is NULL for blkparse's trace, which has none. */
+static int add_tenant(struct replay *replay, struct replay_drive *drive, const char *export)
+{
+	struct bioq_export_settings settings = replay->export_settings;
+	unsigned tenant = drive->tenant_count++;
+	int code = outcome_add_tenant(&drive->recorded, tenant) ? 0 : -ENOMEM;
+
+	for (unsigned i = 0; export && i < replay->setting_count; i++) {
+		struct bioq_error unused;
+
+		if (strcmp(replay->settings[i].export, export) == 0)
+			replay->settings[i].used = !bioq_settings_assign(
+				NULL, &settings, replay->settings[i].assignment, &unused);
+	}
+	for (unsigned policy = replay->first_policy; !code && policy <= replay->last_policy;
+	     policy++)
+		code = player_add_tenant(&drive->players[policy], tenant, &settings);
+	return code;
+}
+
+static int take_request(void *context, const struct trace_request *request)
+{
+	struct replay *replay = context;
+	const struct bioq_record *record = request->record;
+	unsigned index = request->drive->index;
+
+	if (!replay->drives[index] && add_drive(replay, index) < 0)
+		return -ENOMEM;
+
+	/* bioqd never learns which process asked, so neither does the scheduler here. */
+	struct replay_drive *drive = replay->drives[index];
+	const char *export =
+		replay->trace.from_blkparse ? NULL : request->drive->sources[request->source];
+	unsigned tenant = export ? request->source : 0;
+	uint64_t arrived_ns = MAX(record->timing.arrived_ns, drive->played_until_ns);
+
+	if (tenant == drive->tenant_count && add_tenant(replay, drive, export) < 0)
+		return -ENOMEM;
+	if (drive->held_count == PLAN_STEPS_MAX)
+		play_stretch(replay, drive, STRETCH_REQUESTS);
+	drive->held[drive->held_count++] = (struct recorded){
+		.arrived_ns = arrived_ns,
+		.completed_ns = arrived_ns + bioq_total_ns(record),
+		.offset = record->offset,
+		.bytes = record->bytes,
+		.op = record->op,
+		.flags = record->flags,
+		.source = request->source,
+		.tenant = tenant,
+	};
+	return 0;
+}
+
+/* A trace does not say how large its drive was, and the lengths of seeks depend on that. */
+static void note_size(struct replay *replay, uint64_t reach_bytes)
+{
+	struct bioq_figure reach = bioq_format_bytes(reach_bytes);
+	struct bioq_figure size = bioq_format_bytes(replay->model.size_bytes);
+
+	if (reach_bytes > replay->model.size_bytes)
+		trace_note(
+			&replay->trace,
+			"offsets up to %s were wrapped around a model of %s; give the drive's size in --model MODEL,size=SIZE",
+			reach.text, size.text);
+	else if (reach_bytes < replay->model.size_bytes / 2 && replay->model.rpm &&
+		 !strstr(replay->model_name, "size"))
+		trace_note(
+			&replay->trace,
+			"the trace reaches %s of the model's %s; if the drive is smaller, give its size in --model MODEL,size=SIZE",
+			reach.text, size.text);
+}
+
+static int check_settings_used(const struct replay *replay, struct bioq_error *error)
+{
+	for (unsigned i = 0; i < replay->setting_count; i++)
+		if (!replay->settings[i].used)
+			return bioq_fail(error, -ENOENT, "--set: %s has no export \"%s\"",
+					 trace_name(&replay->trace), replay->settings[i].export);
+	return 0;
+}
+
+int replay_run(struct replay *replay, struct bioq_error *error)
+{
+	uint64_t reach_bytes = 0;
+
+	replay->plan = calloc(1, sizeof(*replay->plan));
+	replay->stage = stage_new();
+	if (!replay->plan || !replay->stage)
+		return bioq_fail(error, -ENOMEM, "out of memory");
+
+	int code = trace_read(&replay->trace, error) ?: check_settings_used(replay, error);
+
+	if (code < 0)
+		return code;
+	for (unsigned i = 0; i < replay->trace.drive_count; i++) {
+		const struct trace_drive *traced = replay->trace.drives[i];
+		struct replay_drive *drive = replay->drives[i];
+
+		play_stretch(replay, drive, drive->held_count);
+		drive->recorded.elapsed_ns = traced->last_ns - traced->first_ns;
+		reach_bytes = MAX(reach_bytes, traced->reach_bytes);
+	}
+	note_size(replay, reach_bytes);
+	return 0;
+}
+
+void replay_init(struct replay *replay)
+{
+	replay->trace.take = take_request;
+	replay->trace.context = replay;
+	replay->last_policy = BIOQ_POLICY_COUNT - 1;
+	bioq_drive_settings_init(&replay->drive_settings);
+	bioq_export_settings_init(&replay->export_settings);
+}
+
+void replay_release(struct replay *replay)
+{
+	for (unsigned i = 0; i < TRACE_DRIVES_MAX && replay->drives[i]; i++) {
+		for (unsigned policy = 0; policy < BIOQ_POLICY_COUNT; policy++)
+			player_release(&replay->drives[i]->players[policy]);
+		outcome_release(&replay->drives[i]->recorded);
+		free(replay->drives[i]);
+	}
+	free(replay->plan);
+	free(replay->stage);
+	trace_release(&replay->trace);
+}

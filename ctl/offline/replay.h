@@ -1,0 +1,47 @@
+/* replay.h - a whole trace under each policy, a stretch at a time so that memory is bounded. */
+#pragma once
+
+#include "ctl/offline/player.h"
+
+enum {
+	REPLAY_EXPORT_SETTINGS_MAX = 256
+};
+
+/* --set EXPORT:KEY=VALUE, already found valid. */
+struct export_setting {
+	char export[BIOQ_NAME_SIZE];
+	const char *assignment;
+	bool used;
+};
+
+struct replay_drive {
+	unsigned tenant_count;
+	struct outcome recorded;
+	struct player players[BIOQ_POLICY_COUNT];
+
+	uint64_t played_until_ns; /* by the recording's clock */
+	uint32_t held_count;
+	struct recorded held[PLAN_STEPS_MAX];
+};
+
+struct replay {
+	/* Set by replay_init(), and then by the caller. */
+	struct trace trace;
+	const char *model_name;
+	struct bioq_model_spec model;
+	struct bioq_drive_settings drive_settings;
+	struct bioq_export_settings export_settings;
+	enum bioq_policy_id first_policy, last_policy;
+	unsigned setting_count;
+	struct export_setting settings[REPLAY_EXPORT_SETTINGS_MAX];
+
+	struct replay_drive *drives[TRACE_DRIVES_MAX]; /* as in the trace */
+	struct plan *plan;
+	struct stage *stage;
+};
+
+/* `replay` is all zero. */
+void replay_init(struct replay *replay);
+void replay_release(struct replay *replay);
+
+int replay_run(struct replay *replay, struct bioq_error *error);
