@@ -6,6 +6,7 @@ from pathlib import Path
 
 from harness import GIB, SOURCE, run, sparse_file
 from machine import HERE, KERNEL_OPTIONS, PATIENCE_S, Guest, kernel
+from shipped import debian_package
 
 IMAGE = SOURCE / "build/debian-image"
 # With these, systemd gives up on nothing merely because the emulated processor is busy.
@@ -27,6 +28,7 @@ class Debian:
         self.root = Path(folder, "root.img")
         run("cp", "--sparse=always", IMAGE / "root.img", self.root)
         shutil.copy(IMAGE / "initrd.img", self.out)
+        shutil.copy(debian_package(), self.out / "bioqd.deb")
         self.disks = [sparse_file(Path(folder, f"disk{n}.img"), GIB) for n in range(disk_count)]
         self.guest = None
 
@@ -35,7 +37,7 @@ class Debian:
         return f"/dev/disk/by-id/scsi-0QEMU_QEMU_HARDDISK_DISK{number}"
 
     def boot(self, absent=()):
-        """Returns when systemd has finished starting."""
+        """Returns when systemd has reached multi-user.target."""
         options = f"""-append '{KERNEL_OPTIONS} {BOOT_OPTIONS}'
             -drive file={self.root},format=raw,if=virtio,cache=unsafe"""
         for number, image in enumerate(self.disks):
@@ -45,7 +47,6 @@ class Debian:
                     -device scsi-hd,drive=DISK{number},serial=DISK{number},rotation_rate=7200"""
         initramfs = self.out / "initrd.img"
         self.guest = DebianGuest(768, out=self.out, initramfs=initramfs, qemu_options=options)
-        self.run("systemctl is-system-running --wait", status=None)
 
     def run(self, script, **options):
         return self.guest.run(script, **options)
@@ -53,10 +54,25 @@ class Debian:
     def output(self, script, **options):
         return self.guest.output(script, **options)
 
+    def install(self):
+        """Installs or upgrades the package, and returns what that printed."""
+        return self.output("dpkg --install $OUT/bioqd.deb 2>&1")
+
     def update_initramfs(self):
+        """As `update-initramfs -u` would, if the kernel were the guest's own."""
         self.run("mkinitramfs -o /run/initrd.img; cp /run/initrd.img $OUT/")
 
-    def power_off(self):
+    def daemon_pid(self):
+        return int(self.output("systemctl show --property=MainPID --value bioqd"))
+
+    def journal(self):
+        return self.output("journalctl --sync; journalctl --boot --output=cat --unit='bioqd*'")
+
+    def assert_healthy(self):
+        assert self.output("systemctl --failed --no-legend") == ""
+        assert "ordering cycle" not in self.output("journalctl --boot --output=cat _PID=1")
+
+    def power_off(self, tolerate=()):
         """Fails if anything hung or timed out on the way.  Returns what the console showed."""
         before = len(self.guest.console())
         self.run("systemd-run --quiet --on-active=100ms --timer-property=AccuracySec=1ms poweroff")
@@ -68,7 +84,7 @@ class Debian:
         self.close()
         assert "reboot: Power down" in console, console
         for trouble in ("imed out", "I/O error", "blocked for more than", "ordering cycle"):
-            assert trouble not in console, console
+            assert trouble in tolerate or trouble not in console, console
         return console
 
     def reboot(self, **options):
@@ -79,3 +95,17 @@ class Debian:
         if self.guest:
             self.guest.close()
         self.guest = None
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.close()
+
+
+def assert_clean_ext4(image, offset_bytes=0):
+    """It was unmounted, and not merely left in a state that its journal can mend."""
+    source = f"{image}?offset={offset_bytes}"
+    summary = run("/sbin/dumpe2fs", "-h", source).stdout
+    assert "needs_recovery" not in summary, summary
+    run("/sbin/e2fsck", "-fn", source)

@@ -1,0 +1,38 @@
+"""Builds what is shipped: the source tarball, and the Debian package from that."""
+
+import functools
+import os
+import shutil
+import tarfile
+
+from harness import BUILD, SOURCE, run
+
+JOBS = os.cpu_count()
+BUILD_PATIENCE_S = 3600
+FOLDER = SOURCE / "build/package"
+
+
+@functools.cache
+def tarball():
+    shutil.rmtree(FOLDER, ignore_errors=True)
+    FOLDER.mkdir(parents=True)
+    run("make", "-C", BUILD, "dist", timeout=BUILD_PATIENCE_S)
+    (made,) = BUILD.glob("bioqd-*.tar.gz")
+    return FOLDER / shutil.move(made, FOLDER)
+
+
+def unpack(folder):
+    """Returns the top of the sources."""
+    with tarfile.open(tarball()) as archive:
+        archive.extractall(folder)
+    return folder / tarball().name.removesuffix(".tar.gz")
+
+
+@functools.cache
+def debian_package():
+    """Without the C tests and debugging symbols, which would double the time."""
+    options = {"DEB_BUILD_OPTIONS": "nocheck noautodbgsym", "DEB_CFLAGS_STRIP": "-g"}
+    command = ["dpkg-buildpackage", "--build=full", "--no-sign", f"--jobs={JOBS}"]
+    run(*command, cwd=unpack(FOLDER), env=os.environ | options, timeout=BUILD_PATIENCE_S)
+    (package,) = FOLDER.glob("*.deb")
+    return package

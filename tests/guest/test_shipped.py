@@ -1,0 +1,92 @@
+"""What is shipped builds, installs and works, away from the checkout.  No guest is needed."""
+
+import subprocess
+
+import pytest
+from harness import MIB, SOURCE, run, sparse_file, wait_until
+from shipped import BUILD_PATIENCE_S, FOLDER, JOBS, debian_package, unpack
+
+pytestmark = pytest.mark.long
+
+
+def make(sources, *targets):
+    run("make", f"-j{JOBS}", *targets, cwd=sources, timeout=BUILD_PATIENCE_S)
+
+
+def install(sources, prefix, *options):
+    run("./configure", f"--prefix={prefix}", "CFLAGS=-O0 -Werror", *options, cwd=sources)
+    make(sources, "install")
+
+
+def assert_serves_fio(prefix):
+    """With the installed configuration, and a drive that the installed bioqctl adds to it."""
+    config, socket = prefix / "etc/bioqd.conf", prefix / "nbd"
+    image = sparse_file(prefix / "disk", 8 * MIB)
+    sections = run(prefix / "bin/bioqctl", "init", "--via=nbd", image).stdout
+    sockets = f"[daemon]\ncontrol = {prefix}/control\nnbd = {socket}\n"
+    config.write_text(config.read_text() + sockets + sections)
+
+    daemon = subprocess.Popen([prefix / "sbin/bioqd", "--config", config])
+    try:
+        wait_until((prefix / "control").exists, "bioqd to start")
+        job = ["--name=job", "--ioengine=nbd", f"--uri=nbd+unix:///disk?socket={socket}"]
+        run("fio", *job, "--rw=randwrite", "--verify=crc32c", cwd=prefix)
+    finally:
+        daemon.terminate()
+    assert daemon.wait() == 0
+    image.unlink()
+
+
+def files_in(prefix):
+    return {str(path.relative_to(prefix)) for path in prefix.rglob("*") if not path.is_dir()}
+
+
+def test_lintian_has_no_complaint():
+    debian_package()
+    (changes,) = FOLDER.glob("*.changes")
+    assert run("lintian", "--fail-on=error,warning", changes, status=None).stdout == ""
+
+
+def test_distcheck(tmp_path):
+    sources = unpack(tmp_path)
+    run("./configure", cwd=sources)
+    make(sources, "distcheck", "DISTCHECK_CONFIGURE_FLAGS=CFLAGS=-O1")
+
+
+def test_copy_from_git_serves_fio_and_an_edited_configuration_is_kept(tmp_path):
+    sources, prefix = tmp_path / "clone", tmp_path / "prefix"
+    run("git", "clone", f"file://{SOURCE}", sources)
+    run("./autogen.sh", cwd=sources)
+    install(sources, prefix)
+    assert run("git", "status", "--porcelain", cwd=sources).stdout == ""
+    assert_serves_fio(prefix)
+
+    edited = (prefix / "etc/bioqd.conf").read_text()
+    make(sources, "install")
+    make(sources, "uninstall")
+    assert files_in(prefix) == {"etc/bioqd.conf"}
+    assert (prefix / "etc/bioqd.conf").read_text() == edited
+
+
+@pytest.mark.parametrize(
+    "feature, library",
+    [
+        ("tls", "libgnutls"),
+        ("metrics", "libmicrohttpd"),
+        ("top", "libncursesw"),
+        ("systemd", "libsystemd"),
+    ],
+)
+def test_copy_from_tarball_serves_fio_without(tmp_path, feature, library):
+    prefix = tmp_path / "prefix"
+    install(unpack(tmp_path), prefix, f"--without-{feature}")
+    programs = [prefix / "sbin/bioqd", prefix / "bin/bioqctl"]
+    assert library not in run("readelf", "--dynamic", *programs).stdout
+    assert ("lib/systemd/system/bioqd.service" in files_in(prefix)) == (feature != "systemd")
+    assert_serves_fio(prefix)
+
+
+def test_configure_names_the_packages_that_are_missing(tmp_path):
+    sources = unpack(tmp_path)
+    said = run("./configure", f"PKG_CONFIG_LIBDIR={tmp_path}", cwd=sources, status=1).stderr
+    assert "liburing-dev" in said and "libgnutls28-dev (or --without-tls)" in said
