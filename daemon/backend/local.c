@@ -19,6 +19,10 @@
 #include "daemon/backend/device.h"
 #include "daemon/backend/file.h"
 #include "daemon/backend/kinds.h"
+#include "daemon/log.h"
+
+/* How stale a file's size may be when it is written to. */
+#define MEASURE_EVERY_NS NS_PER_MS
 
 struct local_slot {
 	struct local *local;
@@ -31,9 +35,12 @@ struct local_slot {
 struct local {
 	struct backend backend;
 	int fd;
+	bool in_memory;
 	bool is_device;
 	struct device device;
 	bool vanished;
+	uint64_t intact_bytes; /* the shortest that a file has been seen to be */
+	uint64_t measured_ns;
 
 	/* The kernel's announcements, by which an idle drive is seen to go. */
 	int uevent_fd;
@@ -161,11 +168,46 @@ static void job_done(struct worker_job *job)
 	performed(slot, slot->job_result);
 }
 
+static void measure_file(struct local *local)
+{
+	struct statx status;
+
+	if (statx(local->fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_SIZE, &status) < 0 ||
+	    status.stx_size >= local->intact_bytes)
+		return;
+	local->intact_bytes = status.stx_size;
+	log_line(LOG_ERR, "drive \"%s\": its file was cut to %llu bytes; requests beyond that fail",
+		 local->backend.host->name, status.stx_size);
+}
+
+/* A write past the end of a truncated file would succeed, and turn what was lost into zeroes. */
+static bool is_cut_off(struct local *local, const struct backend_io *io)
+{
+	uint64_t now_ns = local->backend.host->loop->now_ns;
+
+	if (!local->is_device && now_ns - local->measured_ns >= MEASURE_EVERY_NS) {
+		local->measured_ns = now_ns;
+		measure_file(local);
+	}
+	return io->offset + io->bytes > local->intact_bytes && io->op != BIOQ_OP_FLUSH;
+}
+
 static void submit(struct backend *backend, struct backend_io *io)
 {
-	struct local_slot *slot = &local_of(backend)->slots[io->slot];
+	struct local *local = local_of(backend);
 
-	slot->local = local_of(backend);
+	if (is_cut_off(local, io)) {
+		io->done(io, -EIO);
+		return;
+	}
+	if (local->in_memory && (bioq_op_moves_data(io->op) || io->op == BIOQ_OP_FLUSH)) {
+		io->done(io, io->op == BIOQ_OP_FLUSH ? 0 : file_transfer(local->fd, io));
+		return;
+	}
+
+	struct local_slot *slot = &local->slots[io->slot];
+
+	slot->local = local;
 	slot->io = io;
 	if (bioq_op_moves_data(io->op)) {
 		start_transfer(slot);
@@ -175,16 +217,6 @@ static void submit(struct backend *backend, struct backend_io *io)
 		slot->job = (struct worker_job){ .work = do_job, .done = job_done };
 		worker_run(backend->host->worker, &slot->job, &backend->host->loop->mailbox);
 	}
-}
-
-static void submit_in_memory(struct backend *backend, struct backend_io *io)
-{
-	if (bioq_op_moves_data(io->op))
-		io->done(io, file_transfer(local_of(backend)->fd, io));
-	else if (io->op == BIOQ_OP_FLUSH)
-		io->done(io, 0);
-	else
-		submit(backend, io);
 }
 
 static void await_uevent(struct local *local)
@@ -240,8 +272,7 @@ static void close_local(struct backend *backend)
 	free(local);
 }
 
-static const struct backend_ops ring_ops = { start, submit, stop, close_local };
-static const struct backend_ops memory_ops = { .submit = submit_in_memory, .close = close_local };
+static const struct backend_ops local_ops = { start, submit, stop, close_local };
 
 /* -1 if the daemon may not listen: then a removal is noticed at the next request. */
 static int listen_to_uevents(void)
@@ -298,7 +329,7 @@ static int set_up(struct local *local, const char *path, struct bioq_error *erro
 	if (S_ISBLK(status.stx_mode))
 		return set_up_device(local, path, error);
 	if (file_system.f_type == TMPFS_MAGIC) {
-		local->backend.ops = &memory_ops;
+		local->in_memory = true;
 		return file_describe(local->fd, SECTOR_BYTES_MIN, info, error);
 	}
 	info->rotational =
@@ -319,15 +350,17 @@ int local_open(struct backend **backend, const char *path, bool read_only, struc
 		close(fd);
 		return bioq_fail(error, -ENOMEM, "out of memory");
 	}
-	local->backend = (struct backend){ .ops = &ring_ops, .info.read_only = read_only };
+	local->backend = (struct backend){ .ops = &local_ops, .info.read_only = read_only };
 	local->fd = fd;
 	local->uevent_fd = -1;
 
 	int code = set_up(local, path, error);
 
-	if (code < 0)
+	if (code < 0) {
 		close_local(&local->backend);
-	else
-		*backend = &local->backend;
-	return code;
+		return code;
+	}
+	local->intact_bytes = local->backend.info.size_bytes;
+	*backend = &local->backend;
+	return 0;
 }

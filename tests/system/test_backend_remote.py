@@ -1,0 +1,170 @@
+"""A remote NBD export as the drive."""
+
+import contextlib
+import random
+import re
+import signal
+
+import nbd
+import nbd_wire as wire
+import pytest
+from drives import Nbdkit, refusal
+from harness import KIB, MIB, Daemon, sparse_file, wait_until
+from nbd_wire import BLOCK_STATUS, EIO, FLUSH, FUA, READ, TRIM, ZERO, Client, Request
+
+SIZE = 16 * MIB
+BARE = ["--filter=fua", "--filter=nozero", "--filter=noextents"]
+SMALL_BLOCKS = ["blocksize-minimum=4096", "blocksize-maximum=64K", "blocksize-error-policy=error"]
+
+
+@pytest.fixture
+def image(tmp_path):
+    return sparse_file(tmp_path / "image", SIZE)
+
+
+@contextlib.contextmanager
+def served(folder, *arguments):
+    with Nbdkit(folder, *arguments) as remote, Daemon.for_drive(folder, remote.uri) as daemon:
+        with Client.ready(daemon.socket, structured=True) as client:
+            yield remote, daemon, client
+
+
+def await_log(daemon, words, count=1):
+    wait_until(lambda: daemon.log().count(words) >= count, f"the log to say {words}")
+
+
+@pytest.mark.parametrize("filters, options", [
+    ([], []), (BARE, []), (["--filter=blocksize-policy", *BARE], SMALL_BLOCKS),
+], ids=["full", "bare", "small-blocks"])
+def test_every_operation_works_whatever_the_server_offers(tmp_path, image, filters, options):
+    model = bytearray(random.Random(1).randbytes(SIZE))
+    with served(tmp_path, *filters, "file", image, *options) as (_, _, client):
+        requests = [wire.write(at, model[at:at + MIB], FUA) for at in range(0, SIZE, MIB)]
+        requests += [Request(ZERO, 1000, 3 * MIB), wire.write(5, b"odd"), Request(FLUSH)]
+        assert not any(reply.error for reply in client.pipeline(requests))
+        model[1000:1000 + 3 * MIB] = bytes(3 * MIB)
+        model[5:8] = b"odd"
+        same = client.read(0, SIZE) == model == image.read_bytes()
+        assert same
+
+
+def test_holes_and_trims_pass_through(tmp_path):
+    with served(tmp_path, "memory", SIZE) as (_, _, client):
+        assert client.ask(wire.write(MIB, b"x" * 2 * MIB)).error == 0
+        assert client.ask(Request(TRIM, 2 * MIB, MIB)).error == 0
+        extents = client.ask(Request(BLOCK_STATUS, 0, 4 * MIB)).data
+        assert extents == [(MIB, 3), (MIB, 0), (2 * MIB, 3)]
+
+
+@pytest.mark.parametrize("arguments, offered", [
+    (["--filter=nocache", "memory", SIZE], [False, True, True, False]),
+    (["-r", "memory", SIZE], [True, False, False, False]),
+    (["eval", "get_size=echo 1M", "pread=exit 1", "pwrite=exit 1", "can_zero=exit 3",
+      "can_fast_zero=exit 3", "is_rotational=exit 0"], [False, False, False, True]),
+], ids=["full", "read-only", "bare"])
+def test_only_what_the_server_offers_is_offered(tmp_path, arguments, offered):
+    with served(tmp_path, *arguments) as (_, daemon, _):
+        client = nbd.NBD()
+        client.connect_uri(daemon.uri())
+        questions = client.is_read_only, client.can_trim, client.can_fast_zero, client.is_rotational
+        assert [bool(ask()) for ask in questions] == offered
+
+
+def test_a_flush_stands_in_for_fua(tmp_path, image):
+    log = tmp_path / "remote.log"
+    with served(tmp_path, "--filter=log", *BARE, "file", image, f"logfile={log}") as (_, _, client):
+        assert client.ask(wire.write(0, b"x" * 512, FUA)).error == 0
+        events = re.findall(r" (\.*(?:Write|Flush)) ", log.read_text())
+        assert events == ["Write", "...Write", "Flush", "...Flush"]
+
+
+def test_a_size_that_is_not_whole_sectors_is_refused(tmp_path):
+    with Nbdkit(tmp_path, "memory", 1000) as remote:
+        assert "1000 bytes are not a whole number" in refusal(tmp_path, remote.uri)
+
+
+@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGTERM])
+def test_requests_ride_out_a_restart(tmp_path, image, ending):
+    data = random.Random(1).randbytes(4 * MIB)
+    writes = [wire.write(at, data[at:at + 64 * KIB], FUA) for at in range(0, len(data), 64 * KIB)]
+    slow = ["--threads=1", "--filter=delay", "file", image, "wdelay=50ms"]
+    with served(tmp_path, *slow) as (remote, daemon, client):
+        client.send(*writes)
+        assert client.next_reply()[1].error == 0
+        remote.process.send_signal(ending)
+        remote.process.wait()
+        await_log(daemon, "lost the connection")
+        remote.start("file", image)
+        assert not any(reply.error for reply in client.replies())
+        assert client.ask(Request(FLUSH)).error == 0
+        same = image.read_bytes()[:len(data)] == data
+        assert same
+
+
+def test_each_client_hears_of_writes_that_may_be_lost(tmp_path):
+    with served(tmp_path, "memory", SIZE) as (remote, daemon, writer):
+        with Client.ready(daemon.socket) as other:
+            assert writer.ask(wire.write(0, b"x" * 512)).error == 0
+            remote.kill()
+            remote.start()
+            assert writer.read(0, 512) == bytes(512)
+            assert other.ask(Request(FLUSH)).error == EIO
+            assert writer.ask(Request(FLUSH)).error == EIO
+            assert writer.ask(Request(FLUSH)).error == 0
+
+
+def test_a_client_that_reconnects_hears_of_it_too(tmp_path):
+    with served(tmp_path, "memory", SIZE) as (remote, daemon, writer):
+        assert writer.ask(wire.write(0, b"x" * 512)).error == 0
+        writer.socket.close()
+        remote.kill()
+        remote.start()
+        await_log(daemon, "connected again")
+        with Client.ready(daemon.socket) as again:
+            assert again.ask(Request(FLUSH)).error == EIO
+
+
+def test_a_flush_under_way_when_the_server_dies_fails(tmp_path):
+    with served(tmp_path, "memory", SIZE) as (remote, _, client):
+        assert client.ask(wire.write(0, b"x" * 512)).error == 0
+        remote.process.send_signal(signal.SIGSTOP)
+        client.send(Request(FLUSH))
+        remote.kill()
+        remote.start()
+        assert client.replies()[0].error == EIO
+
+
+def test_nothing_is_lost_if_all_was_flushed(tmp_path, image):
+    with served(tmp_path, "file", image) as (remote, _, client):
+        assert client.ask(wire.write(0, b"x" * 512)).error == 0
+        assert client.ask(Request(FLUSH)).error == 0
+        remote.kill()
+        remote.start()
+        assert client.read(0, 512) == b"x" * 512
+        assert client.ask(Request(FLUSH)).error == 0
+
+
+def test_a_stop_that_cannot_flush_says_so(tmp_path):
+    with served(tmp_path, "memory", SIZE) as (remote, daemon, client):
+        assert client.ask(wire.write(0, b"x" * 512)).error == 0
+        remote.kill()
+        daemon.stop(status=1)
+
+
+def test_another_disk_at_the_same_address_is_not_used(tmp_path):
+    with served(tmp_path, "memory", SIZE) as (remote, daemon, client):
+        remote.kill()
+        remote.start("memory", 2 * SIZE)
+        assert client.ask(wire.write(0, b"x" * 512)).error == EIO
+        await_log(daemon, "another size")
+
+
+def test_requests_fail_while_the_server_stays_away(tmp_path, image):
+    with served(tmp_path, "file", image) as (remote, daemon, client):
+        remote.kill()
+        assert client.ask(Request(READ, 0, 512)).error == EIO
+        assert client.ask(wire.write(0, b"x" * 512)).error == EIO
+        remote.start()
+        await_log(daemon, "connected again")
+        assert client.read(0, 512) == bytes(512)
+        assert client.ask(Request(FLUSH)).error == 0
