@@ -24,7 +24,7 @@ static void advance(struct bay *bay);
 void bay_step_begins(struct bay *bay)
 {
 	bay->steps_under_way++;
-	bay->step_began = ev_now(bay->daemon->loop);
+	bay->step_began_ns = monotonic_ns();
 }
 
 void bay_step_ends(struct bay *bay)
@@ -385,7 +385,7 @@ bool bays_settled(struct daemon *daemon)
 	const struct bay *bay;
 
 	TAILQ_FOREACH(bay, &daemon->bays, link)
-		if (bay->awaited && ev_now(daemon->loop) - bay->step_began < BAY_PATIENCE_S)
+		if (bay->awaited && monotonic_ns() - bay->step_began_ns < BAY_PATIENCE_NS)
 			return false;
 	return true;
 }
@@ -399,5 +399,6 @@ void bays_stop_waiting(struct daemon *daemon)
 			daemon_tell_problem(
 				daemon, LOG_WARNING,
 				"drive \"%s\" has not answered for %.0f s; going on without waiting for it",
-				bay->name, ev_now(daemon->loop) - bay->step_began);
+				bay->name,
+				(double)(monotonic_ns() - bay->step_began_ns) / NS_PER_S);
 }

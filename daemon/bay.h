@@ -14,7 +14,7 @@
 #include "lib/settings/config.h"
 
 /* How long a start or a reload waits for one step.  The bay then goes on unwatched. */
-#define BAY_PATIENCE_S 10.0
+#define BAY_PATIENCE_NS (10 * NS_PER_S)
 
 enum bay_role {
 	BAY_ON_TRIAL, /* for a reload that may yet be refused: opens, but shows and serves nothing
@@ -40,7 +40,7 @@ struct bay {
 	bool wants_open, wants_survey, wants_exports, wants_places_checked;
 	bool awaited; /* by a start or a reload */
 	unsigned steps_under_way;
-	ev_tstamp step_began;
+	uint64_t step_began_ns;
 	struct outcome outcome;
 	struct bioq_error problem_told;
 	ev_timer retry;
@@ -71,7 +71,7 @@ void bay_serve_new(struct daemon *daemon, const struct bioq_section *section);
 /* Takes the drive and its exports off the daemon's lists now, and frees all in due course. */
 void bay_retire(struct bay *bay);
 
-/* Whether every bay has done what was asked of it, or has outlasted BAY_PATIENCE_S. */
+/* Whether every bay has done what was asked of it, or has outlasted BAY_PATIENCE_NS. */
 bool bays_settled(struct daemon *daemon);
 
 /* Reports those that have outlasted it. */

@@ -16,7 +16,7 @@
 
 /* A stop goes on for as long as the drives make progress, and for this long without any: more
  * than a spin-up, or the flush of a full cache. */
-#define STOP_PATIENCE_S 30.0
+#define STOP_PATIENCE_NS (30 * NS_PER_S)
 #define PULSE_S 1.0
 
 struct life {
@@ -29,7 +29,7 @@ struct life {
 
 	bool failed;
 	uint64_t progress;
-	ev_tstamp stop_began, progress_seen;
+	uint64_t stop_began_ns, progress_seen_ns;
 };
 
 static struct life *life_of(struct daemon *daemon)
@@ -93,7 +93,7 @@ static uint64_t measure_progress(struct daemon *daemon)
 	struct bay *bay;
 
 	TAILQ_FOREACH(bay, &daemon->bays, link) {
-		sum += (uint64_t)(bay->step_began * 1000) + bay->steps_under_way;
+		sum += bay->step_began_ns + bay->steps_under_way;
 		if (bay->drive)
 			drive_call(bay->drive, add_drive_time, &sum);
 	}
@@ -122,10 +122,10 @@ static void pulse(struct ev_loop *loop, ev_timer *timer, int events)
 
 	if (progress != life->progress) {
 		life->progress = progress;
-		life->progress_seen = ev_now(loop);
-		service_notify("EXTEND_TIMEOUT_USEC=%.0f", 2 * STOP_PATIENCE_S * 1e6);
+		life->progress_seen_ns = monotonic_ns();
+		service_notify("EXTEND_TIMEOUT_USEC=%" PRIu64, 2 * STOP_PATIENCE_NS / NS_PER_US);
 	} else if (life->daemon.phase == DAEMON_STOPPING &&
-		   ev_now(loop) - life->progress_seen > STOP_PATIENCE_S) {
+		   monotonic_ns() - life->progress_seen_ns > STOP_PATIENCE_NS) {
 		abandon_drives(&life->daemon);
 	}
 }
@@ -154,9 +154,8 @@ static void stop(struct daemon *daemon)
 	reload_end(daemon);
 	TAILQ_FOREACH(bay, &daemon->bays, link)
 		bay_retire(bay);
-	if (daemon->nbd)
-		nbd_server_stop(daemon);
-	life->stop_began = life->progress_seen = ev_now(daemon->loop);
+	nbd_server_stop(daemon);
+	life->stop_began_ns = life->progress_seen_ns = monotonic_ns();
 	ev_timer_again(daemon->loop, &life->pulse);
 	daemon_wait(daemon, has_no_bays, finish_stopping);
 }
@@ -281,6 +280,7 @@ static void take_mail(struct ev_loop *loop, ev_io *watcher, int events)
 		service_notify("STATUS=%s", life->status);
 }
 
+/* Ctrl-C pressed again means "now".  Two signals in quick succession are one, sent twice. */
 static void take_signal(struct ev_loop *loop, ev_signal *watcher, int events)
 {
 	struct daemon *daemon = watcher->data;
@@ -289,7 +289,8 @@ static void take_signal(struct ev_loop *loop, ev_signal *watcher, int events)
 		reload_request(daemon, NULL);
 	else if (daemon->phase != DAEMON_STOPPING)
 		stop(daemon);
-	else if (watcher->signum == SIGINT && ev_now(loop) - life_of(daemon)->stop_began > PULSE_S)
+	else if (watcher->signum == SIGINT &&
+		 monotonic_ns() - life_of(daemon)->stop_began_ns > NS_PER_S)
 		abandon_drives(daemon);
 }
 

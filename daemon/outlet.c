@@ -59,15 +59,15 @@ static void leave(struct outlet *outlet)
 {
 	struct export *export = outlet->export;
 
-	/* A cap would only make the farewell longer. */
-	export->settings.max_iops = export->settings.max_bytes_per_s = 0;
-	export_reconfigure(export);
-
 	bay_step_begins(outlet->bay);
 	if (!is_ublk(outlet)) {
 		destroy(outlet);
 		return;
 	}
+
+	/* A cap would only slow the writing back of the device's dirty pages. */
+	export->settings.max_iops = export->settings.max_bytes_per_s = 0;
+	export_reconfigure(export);
 
 	/* A device is worth pausing only if the next daemon will find the same bytes behind it. */
 	bool keep = export->drive->state == DRIVE_ONLINE && !outlet->misplaced;

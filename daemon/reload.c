@@ -11,7 +11,7 @@
 #include "daemon/service.h"
 
 /* A client that has just left, or udev looking at a device, makes an export seem in use. */
-#define IN_USE_GRACE_S 0.5
+#define IN_USE_GRACE_NS (500 * NS_PER_MS)
 
 struct caller {
 	struct control_call *call;
@@ -25,7 +25,7 @@ struct reload {
 	struct callers waiting; /* for the next reload */
 	struct callers served;	/* by the one under way */
 	struct bioq_config *candidate;
-	ev_tstamp grace_ends;
+	uint64_t grace_ends_ns;
 	int code;
 	struct bioq_error error;
 };
@@ -105,10 +105,10 @@ static bool has_verdict(struct daemon *daemon)
 
 	if (!bays_settled(daemon))
 		return false;
-	if (reload->grace_ends == 0)
-		reload->grace_ends = ev_now(daemon->loop) + IN_USE_GRACE_S;
+	if (reload->grace_ends_ns == 0)
+		reload->grace_ends_ns = monotonic_ns() + IN_USE_GRACE_NS;
 	reload->code = reconcile_check(daemon, reload->candidate, &reload->error);
-	return reload->code != -EBUSY || ev_now(daemon->loop) >= reload->grace_ends;
+	return reload->code != -EBUSY || monotonic_ns() >= reload->grace_ends_ns;
 }
 
 /* The command line cannot change, but a reload still brings back a drive that vanished. */
@@ -127,7 +127,7 @@ void reload_resume(struct daemon *daemon)
 	if (!reload->wanted || daemon->phase != DAEMON_RUNNING)
 		return;
 	reload->wanted = false;
-	reload->grace_ends = 0;
+	reload->grace_ends_ns = 0;
 	STAILQ_CONCAT(&reload->served, &reload->waiting);
 	daemon->phase = DAEMON_RELOADING;
 	daemon->changes = json_object_new_array();

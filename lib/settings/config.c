@@ -143,14 +143,23 @@ int bioq_config_blame(const struct bioq_config *config, const struct bioq_sectio
 	return bioq_fail(error, -EINVAL, "%s:%u: %s", config->file, line, error->text);
 }
 
+/* A value with both kinds of quote in it was written bare, and so reads back bare. */
+static const char *quote_for(const char *text)
+{
+	if (!strpbrk(text, " #;'\""))
+		return "";
+	return !strchr(text, '"') ? "\"" : !strchr(text, '\'') ? "'" : "";
+}
+
 static void print_setting(struct bioq_section *section, const struct bioq_setting *setting,
 			  FILE *stream)
 {
 	struct bioq_text value = bioq_setting_format(setting, &section->values);
 	enum bioq_source source = bioq_section_origin(section, setting)->source;
-	bool is_plain = !strpbrk(value.text, "#;'\"") && !strchr(value.text, ' ');
-	const char *quote = is_plain ? "" : strchr(value.text, '"') ? "'" : "\"";
-	int width = fprintf(stream, "%s = %s%s%s", setting->key, quote, value.text, quote);
+	const char *quote = quote_for(value.text);
+	bool like_comment = !*quote && strchr("#;", *value.text);
+	int width = fprintf(stream, "%s =%s%s%s%s", setting->key, like_comment ? "" : " ", quote,
+			    value.text, quote);
 
 	if (source <= BIOQ_SOURCE_DEFAULTS_SECTION)
 		fprintf(stream, "%*s# %s", MAX(32 - width, 1), "",

@@ -22,7 +22,8 @@ struct reader {
 	struct bioq_config *config;
 	const char *next, *end;
 	unsigned line;
-	bool pair_expected; /* inih has a line that is neither empty nor a heading */
+	char whole_line[2 * LINE_SIZE];
+	char *pair; /* in it, until inih has made sense of it */
 
 	struct bioq_section *section; /* NULL before the first, and in [defaults] */
 	bool in_defaults;
@@ -191,11 +192,11 @@ static int assign(struct reader *reader, const char *key, char *value)
 static int take_pair(void *context, const char *section, const char *key, const char *value)
 {
 	struct reader *reader = context;
-	char copy[LINE_SIZE];
+	char *whole_value =
+		strpbrk(reader->pair, "=:") + 1; /* inih's ends at " ;", even in quotes */
 
-	reader->pair_expected = false;
-	strlcpy(copy, value, sizeof(copy));
-	if (assign(reader, key, copy))
+	reader->pair = NULL;
+	if (assign(reader, key, trim(whole_value)))
 		fail(reader);
 	return true;
 }
@@ -204,17 +205,16 @@ static int take_pair(void *context, const char *section, const char *key, const 
  */
 static const char *find_comment(const char *start, const char *end)
 {
-	char quote = 0, last_word_end = 0;
+	const char *separator = strpbrk(start, "=:");
+	const char *value = separator ? separator + 1 + strspn(separator + 1, BLANKS) : NULL;
 
 	for (const char *at = start; at < end; at++) {
 		bool after_blank = at == start || isblank((unsigned char)at[-1]);
 
-		if (!quote && after_blank && (*at == '#' || *at == ';'))
+		if (after_blank && (*at == '#' || *at == ';'))
 			return at;
-		if (quote ? *at == quote : last_word_end == '=' && is_quote(*at))
-			quote = (char)(quote ? 0 : *at);
-		if (!isblank((unsigned char)*at))
-			last_word_end = *at;
+		if (at == value && is_quote(*at) && strchr(at + 1, *at))
+			at = strchr(at + 1, *at);
 	}
 	return end;
 }
@@ -263,8 +263,8 @@ static size_t take_line(struct reader *reader, char *line, size_t size)
 /* Leaves `buffer` empty unless the line is for inih. */
 static int read_line(struct reader *reader, char *buffer, size_t size)
 {
-	char whole[2 * LINE_SIZE];
-	size_t taken = take_line(reader, whole, sizeof(whole));
+	char *whole = reader->whole_line;
+	size_t taken = take_line(reader, whole, sizeof(reader->whole_line));
 	size_t length = (size_t)(find_comment(whole, whole + taken) - whole);
 	size_t length_max = MIN(size, LINE_SIZE) - 2;
 
@@ -276,14 +276,14 @@ static int read_line(struct reader *reader, char *buffer, size_t size)
 
 	char *line = trim(whole);
 
-	if (length == sizeof(whole) - 1 || strlen(line) > length_max)
+	if (length == sizeof(reader->whole_line) - 1 || strlen(line) > length_max)
 		return bioq_fail(&reader->error, -EINVAL,
 				 "the line is too long; use at most %zu bytes before any comment",
 				 length_max);
 	if (*line == '[')
 		return open_section(reader, line);
 	strlcpy(buffer, line, size);
-	reader->pair_expected = *line;
+	reader->pair = *line ? line : NULL;
 	return 0;
 }
 
@@ -291,8 +291,8 @@ static char *next_line(char *buffer, int size, void *context)
 {
 	struct reader *reader = context;
 
-	if (reader->pair_expected) {
-		reader->pair_expected = false;
+	if (reader->pair) {
+		reader->pair = NULL;
 		bioq_fail(&reader->error, 0,
 			  "write KEY = VALUE, a [heading], or a comment after #");
 		fail(reader);

@@ -124,6 +124,8 @@ static int parse(const struct kind *kind, const char *text, uint64_t *value,
 		*value = 0;
 		return 0;
 	}
+	if (unit && kind == &rates && strstr(suffix, "b/s") && isupper((unsigned char)*suffix))
+		unit = NULL; /* Mb/s are a network's bits */
 	if (unit && unit->scale == AMBIGUOUS)
 		return bioq_fail(
 			error, -EINVAL,
