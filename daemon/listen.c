@@ -87,7 +87,7 @@ static void add_socket(struct listener *listener, int fd)
 }
 
 /* A bare number is no path that anybody means; it is refused as a port without a host. */
-static bool is_tcp(const char *address)
+bool listen_address_is_tcp(const char *address)
 {
 	return !strchr(address, '/') &&
 	       (strchr(address, ':') || !address[strspn(address, "0123456789.")]);
@@ -233,7 +233,7 @@ int listener_open(struct listener **result, struct ev_loop *loop,
 	if (!listener)
 		return bioq_fail(error, -ENOMEM, "out of memory");
 	listener->loop = loop;
-	listener->is_tcp = is_tcp(options->address);
+	listener->is_tcp = listen_address_is_tcp(options->address);
 	listener->accepted = options->accepted;
 	listener->context = options->context;
 	strlcpy(listener->address, options->address, sizeof(listener->address));
@@ -264,5 +264,6 @@ void listener_close(struct listener *listener)
 
 int listener_check(const struct listen_options *options, bool ours, struct bioq_error *error)
 {
-	return is_tcp(options->address) ? 0 : unix_socket_check(options, ours, error);
+	return listen_address_is_tcp(options->address) ? 0
+						       : unix_socket_check(options, ours, error);
 }

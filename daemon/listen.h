@@ -21,6 +21,8 @@ struct listen_options {
 
 struct listener;
 
+bool listen_address_is_tcp(const char *address);
+
 /* Uses a socket that systemd passed for this address, if there is one.  A path appears only once
  * it accepts connections.  One left by a crash is replaced; a live one is an error. */
 int listener_open(struct listener **result, struct ev_loop *loop,

@@ -9,8 +9,11 @@
 int control_start(struct daemon *daemon, struct bioq_error *error);
 void control_stop(struct daemon *daemon);
 
+/* The export has joined daemon->exports, and has no client yet.  Also before control_start(). */
+void control_export_added(struct daemon *daemon, struct export *export);
+
 /* One command from a client.  It gets exactly one reply, at once or later; it stays valid until
- * then, even if the client has left. */
+ * then, even if the client has left or control_stop() has been called. */
 struct control_call;
 
 /* Takes over `result`, an object. */

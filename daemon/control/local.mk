@@ -1,0 +1,15 @@
+daemon_libbioqd_a_SOURCES += lib/members.h \
+	daemon/control/client.c daemon/control/control.c daemon/control/control.h \
+	daemon/control/filter.c daemon/control/filter.h \
+	daemon/control/health.c daemon/control/health.h daemon/control/inquiry.c \
+	daemon/control/metrics.c daemon/control/observer.c daemon/control/observer.h \
+	daemon/control/request.c daemon/control/server.h daemon/control/slow.c \
+	daemon/control/stat.c daemon/control/status.c \
+	daemon/control/survey.c daemon/control/survey.h \
+	daemon/control/tap.c daemon/control/tap.h daemon/control/trace.c
+
+if WITH_METRICS
+daemon_libbioqd_a_SOURCES += daemon/control/http.c
+else
+daemon_libbioqd_a_SOURCES += daemon/control/http_absent.c
+endif

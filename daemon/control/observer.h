@@ -12,3 +12,14 @@ void observer_remove_export(struct export *export);
 
 /* Called by an export once for each request of a client, however many parts it went in. */
 void observer_record(struct export *export, const struct bioq_record *record);
+
+/* The rest is for drive_call(). */
+struct export_sample;
+struct tap;
+
+/* Fills in what `parts` (enum survey_part) asks about sample->export. */
+void observer_sample(struct export_sample *sample, unsigned parts, uint64_t now_ns);
+
+/* The observer is one of a tap's holders while it feeds it. */
+void observer_add_tap(struct export *export, struct tap *tap);
+void observer_remove_tap(struct export *export, struct tap *tap);

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "daemon/backend/backend.h"
+#include "daemon/control/health.h"
 
 enum drive_state {
 	DRIVE_ABSENT, /* not opened yet, or the open failed */
@@ -21,13 +22,15 @@ struct drive {
 	struct mailbox *main_mailbox;
 	struct worker worker;
 
+	/* Shared, as its members say. */
+	struct drive_health health;
+
 	/* The main thread's. */
 	TAILQ_ENTRY(drive) link;
 	struct bioq_drive_settings settings;
 	enum drive_state state;
 	struct bioq_error problem; /* why it is not online */
 	struct backend_info info;  /* of the last open that succeeded */
-	struct drive_health *health;
 
 	/* The drive thread's. */
 	struct loop loop;

@@ -42,6 +42,14 @@ static inline uint64_t bioq_total_ns(const struct bioq_record *record)
 	return record->timing.completed_ns - record->timing.arrived_ns;
 }
 
+/* Moves the record to a clock that is `offset_ns` ahead. */
+static inline void bioq_record_shift(struct bioq_record *record, uint64_t offset_ns)
+{
+	record->timing.arrived_ns += offset_ns;
+	record->timing.dispatched_ns += offset_ns;
+	record->timing.completed_ns += offset_ns;
+}
+
 /* Declining a fast zero, or dropping the request of a client that has left, is no failure. */
 static inline bool bioq_record_failed(const struct bioq_record *record)
 {

@@ -1,0 +1,55 @@
+#include <stdlib.h>
+
+#include "daemon/control/server.h"
+#include "lib/members.h"
+
+static int visit_drives(struct inquiry *inquiry)
+{
+	struct drive *drive;
+
+	TAILQ_FOREACH(drive, &inquiry->daemon->drives, link) {
+		if (!filter_takes_drive(&inquiry->filter, inquiry->daemon, drive))
+			continue;
+		struct survey *survey = survey_take(inquiry->daemon, drive, inquiry->parts);
+		int code = survey ? inquiry->visit(inquiry, survey) : -ENOMEM;
+
+		free(survey);
+		if (code)
+			return code;
+	}
+	return 0;
+}
+
+bool inquire(struct inquiry *inquiry, struct control_call *call)
+{
+	struct bioq_error error;
+
+	if (filter_read(&inquiry->filter, inquiry->daemon, inquiry->request, &error)) {
+		control_refuse(call, &error);
+		return false;
+	}
+	inquiry->result = json_object_new_object();
+	put_array(inquiry->result, "drives");
+	if (visit_drives(inquiry)) {
+		json_object_put(inquiry->result);
+		control_refuse_for_memory(call);
+		return false;
+	}
+	return true;
+}
+
+struct json_object *inquiry_add_drive(struct inquiry *inquiry, const struct survey *survey)
+{
+	struct json_object *entry = append_object(get_member(inquiry->result, "drives"));
+
+	put_text(entry, "name", survey->drive->name);
+	put_text(entry, "state", survey_state(survey));
+	return entry;
+}
+
+void put_load(struct json_object *object, const struct bioq_load *load)
+{
+	put_count(object, "waiting", load->waiting);
+	put_count(object, "in_drive", load->in_drive);
+	put_time(object, "oldest_us", load->oldest_wait_ns);
+}

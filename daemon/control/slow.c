@@ -1,0 +1,108 @@
+/* slow.c - the slowest requests of the last minutes, each with its explanation. */
+#include <bsd/string.h>
+#include <stdlib.h>
+
+#include "daemon/control/server.h"
+#include "lib/members.h"
+#include "lib/stats/trace.h"
+
+enum {
+	COUNT_DEFAULT = 20,
+	COUNT_MAX = 1000,
+};
+
+struct slow_request {
+	const struct export *export;
+	struct bioq_record record;
+};
+
+struct slow_inquiry {
+	struct inquiry inquiry;
+	size_t wanted;
+	size_t count;
+	struct slow_request *slowest; /* first */
+};
+
+static void consider(struct slow_inquiry *slow, const struct export *export,
+		     const struct bioq_record *record)
+{
+	size_t place = slow->count;
+
+	while (place && bioq_total_ns(&slow->slowest[place - 1].record) < bioq_total_ns(record))
+		place--;
+	if (place == slow->wanted)
+		return;
+	slow->count = MIN(slow->count + 1, slow->wanted);
+	memmove(&slow->slowest[place + 1], &slow->slowest[place],
+		(slow->count - 1 - place) * sizeof(slow->slowest[0]));
+	slow->slowest[place] = (struct slow_request){ export, *record };
+}
+
+static int visit(struct inquiry *inquiry, struct survey *survey)
+{
+	struct slow_inquiry *slow = container_of(inquiry, struct slow_inquiry, inquiry);
+
+	inquiry_add_drive(inquiry, survey);
+	for (size_t i = 0; i < survey->export_count; i++) {
+		const struct export_sample *sample = &survey->exports[i];
+
+		if (!filter_takes_export(&inquiry->filter, sample->export))
+			continue;
+		for (unsigned j = 0; j < sample->slow_count; j++)
+			if (filter_takes_record(&inquiry->filter.records, &sample->slow[j]))
+				consider(slow, sample->export, &sample->slow[j]);
+	}
+	return 0;
+}
+
+/* A line of a trace, with "why" added. */
+static struct json_object *describe(const struct daemon *daemon, const struct slow_request *request,
+				    uint64_t clock_offset_ns)
+{
+	struct bioq_trace_line line = { .record = request->record };
+	char text[BIOQ_TRACE_LINE_MAX], sentence[BIOQ_SENTENCE_SIZE];
+
+	strlcpy(line.drive, request->export->drive->name, sizeof(line.drive));
+	strlcpy(line.export, request->export->name, sizeof(line.export));
+	strlcpy(line.behind, name_of_blocker(daemon, &line.record), sizeof(line.behind));
+	bioq_record_shift(&line.record, clock_offset_ns);
+	text[bioq_trace_write(text, &line)] = '\0';
+
+	struct json_object *entry = json_tokener_parse(text);
+
+	put_text(entry, "why", bioq_explain(sentence, &line.record, line.behind));
+	return entry;
+}
+
+void command_slow(struct daemon *daemon, struct control_call *call, struct json_object *request)
+{
+	struct slow_inquiry slow = {
+		.inquiry = { .daemon = daemon,
+			     .request = request,
+			     .parts = SURVEY_SLOWEST,
+			     .visit = visit },
+		.wanted =
+			get_member(request, "count") ? get_count(request, "count") : COUNT_DEFAULT,
+	};
+	struct bioq_error error;
+
+	if (slow.wanted < 1 || slow.wanted > COUNT_MAX) {
+		bioq_fail(&error, -ERANGE, "the count is out of range; use 1 to %d", COUNT_MAX);
+		control_refuse(call, &error);
+		return;
+	}
+	slow.slowest = calloc(slow.wanted, sizeof(slow.slowest[0]));
+	if (!slow.slowest) {
+		control_refuse_for_memory(call);
+		return;
+	}
+	if (inquire(&slow.inquiry, call)) {
+		struct json_object *requests = put_array(slow.inquiry.result, "requests");
+		uint64_t clock_offset_ns = wall_clock_offset_ns();
+
+		for (size_t i = 0; i < slow.count; i++)
+			append_item(requests, describe(daemon, &slow.slowest[i], clock_offset_ns));
+		control_reply(call, slow.inquiry.result);
+	}
+	free(slow.slowest);
+}

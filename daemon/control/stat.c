@@ -1,0 +1,233 @@
+/* stat.c - rates and latencies since the client last asked, or else since each export was made. */
+#include <stdlib.h>
+
+#include "daemon/control/server.h"
+#include "lib/members.h"
+
+struct baseline {
+	STAILQ_ENTRY(baseline) link;
+	uint32_t export_id;
+	uint64_t taken_ns;
+	uint64_t busy_ns;
+	struct bioq_packed_tally *tally;
+};
+
+struct stat_inquiry {
+	struct inquiry inquiry;
+	bool histograms;
+	struct baselines old;
+	struct baselines *current;
+};
+
+static void free_baseline(struct baseline *baseline)
+{
+	if (baseline)
+		free(baseline->tally);
+	free(baseline);
+}
+
+void baselines_forget(struct baselines *baselines)
+{
+	struct baseline *baseline, *next;
+
+	STAILQ_FOREACH_SAFE(baseline, baselines, link, next)
+		free_baseline(baseline);
+	STAILQ_INIT(baselines);
+}
+
+/* Exports come in the same order each time, so it is nearly always the first. */
+static struct baseline *take_baseline(struct baselines *baselines, uint32_t export_id)
+{
+	struct baseline *baseline;
+
+	STAILQ_FOREACH(baseline, baselines, link) {
+		if (baseline->export_id == export_id) {
+			STAILQ_REMOVE(baselines, baseline, baseline, link);
+			return baseline;
+		}
+	}
+	return NULL;
+}
+
+/* Keeps the sample as the next baseline, and leaves in it only what is new since the last. */
+static int advance(struct stat_inquiry *stat, struct export_sample *sample, uint64_t now_ns)
+{
+	struct baseline *next = calloc(1, sizeof(*next));
+
+	if (!next || !(next->tally = bioq_tally_pack(&sample->tally))) {
+		free(next);
+		return -ENOMEM;
+	}
+	next->export_id = sample->export->id;
+	next->taken_ns = now_ns;
+	next->busy_ns = sample->load.busy_ns;
+	STAILQ_INSERT_TAIL(stat->current, next, link);
+
+	struct baseline *last = take_baseline(&stat->old, next->export_id);
+
+	if (last) {
+		bioq_tally_subtract(&sample->tally, last->tally);
+		sample->since_ns = last->taken_ns;
+		sample->load.busy_ns -= MIN(last->busy_ns, sample->load.busy_ns);
+	}
+	free_baseline(last);
+	return 0;
+}
+
+static void keep_baselines(struct stat_inquiry *stat, const struct survey *survey)
+{
+	for (size_t i = 0; i < survey->export_count; i++) {
+		struct baseline *last = take_baseline(&stat->old, survey->exports[i].export->id);
+
+		if (last)
+			STAILQ_INSERT_TAIL(stat->current, last, link);
+	}
+}
+
+static double ratio(uint64_t part, uint64_t whole)
+{
+	return whole ? (double)part / (double)whole : 0;
+}
+
+static void put_stage(struct json_object *entry, const struct bioq_histogram *histogram,
+		      bool with_bands)
+{
+	uint64_t counts[BIOQ_BANDS];
+
+	put_time(entry, "mean_us", bioq_histogram_mean(histogram));
+	put_time(entry, "p50_us", bioq_histogram_percentile(histogram, 50));
+	put_time(entry, "p99_us", bioq_histogram_percentile(histogram, 99));
+	put_time(entry, "max_us", histogram->max_ns);
+	if (!with_bands)
+		return;
+
+	struct json_object *bands = put_array(entry, "bands");
+
+	bioq_histogram_bands(histogram, counts);
+	for (unsigned band = 0; band < BIOQ_BANDS; band++)
+		append_item(bands, json_object_new_uint64(counts[band]));
+}
+
+static void put_op(struct json_object *entry, const struct bioq_op_tally *tally, uint64_t span_ns,
+		   bool with_bands)
+{
+	put_count(entry, "requests", bioq_tally_requests(tally));
+	put_count(entry, "bytes", tally->bytes);
+	put_count(entry, "errors", tally->errors);
+	put_count(entry, "target_misses", tally->target_misses);
+	put_real(entry, "requests_per_s", ratio(bioq_tally_requests(tally), span_ns) * NS_PER_S);
+	put_real(entry, "bytes_per_s", ratio(tally->bytes, span_ns) * NS_PER_S);
+	put_real(entry, "depth", ratio(tally->stages[BIOQ_STAGE_TOTAL].sum_ns, span_ns));
+	for (enum bioq_stage stage = 0; stage < BIOQ_STAGE_COUNT; stage++)
+		put_stage(put_object(entry, bioq_stage_name(stage)), &tally->stages[stage],
+			  with_bands);
+
+	struct json_object *waits = put_object(entry, "wait_us");
+
+	for (enum bioq_cause cause = 0; cause < BIOQ_CAUSE_COUNT; cause++)
+		if (tally->wait_ns[cause])
+			put_time(waits, bioq_cause_name(cause), tally->wait_ns[cause]);
+}
+
+static void put_figures(struct json_object *entry, const struct stat_inquiry *stat,
+			const struct export_sample *sample, uint64_t now_ns)
+{
+	uint64_t span_ns = now_ns - sample->since_ns;
+
+	put_time(entry, "interval_us", span_ns);
+	/* A command's time is charged when it ends, perhaps in a later interval. */
+	put_real(entry, "busy_percent", 100 * ratio(MIN(sample->load.busy_ns, span_ns), span_ns));
+	put_load(entry, &sample->load);
+
+	struct json_object *ops = put_object(entry, "ops");
+
+	for (enum bioq_op op = 0; op < BIOQ_OP_COUNT; op++)
+		if (bioq_tally_requests(&sample->tally.ops[op]))
+			put_op(put_object(ops, bioq_op_name(op)), &sample->tally.ops[op], span_ns,
+			       stat->histograms);
+}
+
+/* Brings each export's sample down to its interval, and adds them all up in `sum`. */
+static int add_up(struct stat_inquiry *stat, struct survey *survey, struct export_sample *sum)
+{
+	sum->since_ns = survey->now_ns;
+	sum->load = survey->report.load;
+	sum->load.busy_ns = 0;
+	for (size_t i = 0; i < survey->export_count; i++) {
+		struct export_sample *sample = &survey->exports[i];
+
+		if (advance(stat, sample, survey->now_ns))
+			return -ENOMEM;
+		sum->since_ns = MIN(sum->since_ns, sample->since_ns);
+		sum->load.busy_ns += sample->load.busy_ns;
+		bioq_tally_merge(&sum->tally, &sample->tally);
+	}
+	return 0;
+}
+
+static void put_exports(struct json_object *exports, const struct stat_inquiry *stat,
+			const struct survey *survey, uint64_t drive_busy_ns)
+{
+	for (size_t i = 0; i < survey->export_count; i++) {
+		const struct export_sample *sample = &survey->exports[i];
+
+		if (!filter_takes_export(&stat->inquiry.filter, sample->export))
+			continue;
+		struct json_object *entry = append_object(exports);
+
+		put_text(entry, "name", sample->export->name);
+		put_real(entry, "share_percent", 100 * ratio(sample->load.busy_ns, drive_busy_ns));
+		put_figures(entry, stat, sample, survey->now_ns);
+	}
+}
+
+static int visit(struct inquiry *inquiry, struct survey *survey)
+{
+	struct stat_inquiry *stat = container_of(inquiry, struct stat_inquiry, inquiry);
+	struct json_object *entry = inquiry_add_drive(inquiry, survey);
+
+	if (!survey->answered) {
+		keep_baselines(stat, survey);
+		put_array(entry, "exports");
+		return 0;
+	}
+
+	struct export_sample *sum = calloc(1, sizeof(*sum));
+	int code = sum ? add_up(stat, survey, sum) : -ENOMEM;
+
+	if (!code) {
+		put_figures(entry, stat, sum, survey->now_ns);
+		put_exports(put_array(entry, "exports"), stat, survey, sum->load.busy_ns);
+	}
+	free(sum);
+	return code;
+}
+
+void command_stat(struct daemon *daemon, struct control_call *call, struct json_object *request)
+{
+	struct stat_inquiry stat = {
+		.inquiry = { .daemon = daemon,
+			     .request = request,
+			     .parts = SURVEY_TALLY,
+			     .visit = visit },
+		.histograms = get_flag(request, "histograms"),
+		.current = control_baselines(call),
+	};
+
+	STAILQ_INIT(&stat.old);
+	STAILQ_CONCAT(&stat.old, stat.current);
+
+	bool answered = inquire(&stat.inquiry, call);
+
+	baselines_forget(&stat.old);
+	if (!answered)
+		return;
+	if (stat.histograms) {
+		struct json_object *ends = put_array(stat.inquiry.result, "band_ends_us");
+
+		for (unsigned band = 0; band < BIOQ_BANDS - 1; band++)
+			append_item(ends,
+				    json_object_new_uint64(bioq_band_end_ns(band) / NS_PER_US));
+	}
+	control_reply(call, stat.inquiry.result);
+}

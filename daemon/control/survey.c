@@ -1,0 +1,83 @@
+#include "daemon/control/survey.h"
+
+#include <stdlib.h>
+#include <time.h>
+
+#include "daemon/control/observer.h"
+
+static void fill_in(struct drive *drive, void *argument)
+{
+	struct survey *survey = argument;
+
+	survey->now_ns = loop_clock(&drive->loop);
+	survey->flush_failed = drive->flush_failed;
+	bioq_sched_report(drive->sched, &survey->report, survey->now_ns);
+	for (size_t i = 0; i < survey->export_count; i++)
+		observer_sample(&survey->exports[i], survey->parts, survey->now_ns);
+}
+
+struct survey *survey_take(const struct daemon *daemon, struct drive *drive, unsigned parts)
+{
+	const struct export *export;
+	size_t count = 0;
+
+	TAILQ_FOREACH(export, &daemon->exports, link)
+		count += export->drive == drive;
+
+	struct survey *survey = calloc(1, sizeof(*survey) + count * sizeof(survey->exports[0]));
+
+	if (!survey)
+		return NULL;
+	survey->drive = drive;
+	survey->parts = parts;
+	TAILQ_FOREACH(export, &daemon->exports, link)
+		if (export->drive == drive)
+			survey->exports[survey->export_count++].export = export;
+	survey->answered = drive_call(drive, fill_in, survey);
+	return survey;
+}
+
+const char *survey_state(const struct survey *survey)
+{
+	static const char *const names[] = {
+		[DRIVE_ABSENT] = "absent",
+		[DRIVE_ONLINE] = "online",
+		[DRIVE_GONE] = "gone",
+	};
+
+	return survey->answered ? names[survey->drive->state] : "stuck";
+}
+
+unsigned export_connections(const struct export *export)
+{
+	unsigned clients = atomic_load(&export->client_count);
+
+	/* A ublk device is a client too. */
+	return clients && export->device_path[0] ? clients - 1 : clients;
+}
+
+struct export *export_by_id(const struct daemon *daemon, uint32_t id)
+{
+	struct export *export;
+
+	TAILQ_FOREACH(export, &daemon->exports, link)
+		if (export->id == id)
+			return export;
+	return NULL;
+}
+
+const char *name_of_blocker(const struct daemon *daemon, const struct bioq_record *record)
+{
+	uint32_t id = record->timing.behind_id;
+	const struct export *blocker = id ? export_by_id(daemon, id) : NULL;
+
+	return blocker ? blocker->name : "";
+}
+
+uint64_t wall_clock_offset_ns(void)
+{
+	struct timespec wall;
+
+	clock_gettime(CLOCK_REALTIME, &wall);
+	return wall.tv_sec * NS_PER_S + wall.tv_nsec - monotonic_ns();
+}
