@@ -59,5 +59,6 @@ def test_buffered_writes_of_twice_the_memory_finish(guest, via):
             mount {device} /mnt; dd if=/dev/zero of=/mnt/flood bs=1M count={written_mib} conv=fsync
             umount /mnt
             echo ${{ratios[0]}} >dirty_ratio; echo ${{ratios[1]}} >dirty_background_ratio""")
-    assert f"Size: {written_mib * MIB}" in run("/sbin/debugfs", "-R", "stat flood", disk.image).stdout
+    inode = run("/sbin/debugfs", "-R", "stat flood", disk.image).stdout
+    assert f"Size: {written_mib * MIB}" in inode
     run(*CHECKERS["ext4"], disk.image)

@@ -131,11 +131,17 @@ def test_every_thread_is_an_io_flusher_and_memory_is_locked(guest):
     "prefix, cause, cure",
     [
         ("rmmod ublk_drv;", "not loaded", "modprobe ublk_drv"),
+        # Like the driver of Linux 6.1, /dev/null reports no features.
+        (
+            """unshare -m sh -c 'mount --bind /dev/null /dev/ublk-control; exec "$@"' -""",
+            "too old",
+            "linux-image-6.12-amd64",
+        ),
         ("setpriv --reuid 65534 --regid 65534 --clear-groups", "Permission denied", "root"),
         ("setpriv --bounding-set -sys_admin", "CAP_SYS_ADMIN", "root"),
         ("setpriv --bounding-set -sys_resource", "CAP_SYS_RESOURCE", "root"),
     ],
-    ids=["no-module", "not-root", "no-sys-admin", "no-sys-resource"],
+    ids=["no-module", "old-driver", "not-root", "no-sys-admin", "no-sys-resource"],
 )
 def test_what_is_missing_is_named_with_its_cure(guest, prefix, cause, cure):
     guest.run(f"mkdir -p -m 777 /run/anyone; cp {BIOQD} /run/anyone")

@@ -225,4 +225,4 @@ def test_a_reload_removes_only_an_unused_device(guest, disk):
 
         daemon.write_config(drive + export + spare)
         daemon.ctl("reload")
-        assert guest.output(f"mount {daemon.device('e')} /mnt; cat /mnt/here; umount /mnt") == "still"
+        guest.run(f"mount {daemon.device('e')} /mnt; grep -qx still /mnt/here; umount /mnt")
