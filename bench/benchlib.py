@@ -239,10 +239,19 @@ def fio(options: Sequence[str], seconds: float | None, warm_up_s: float = 0) -> 
 
 
 def run_job(name: str, target: Sequence[str], seconds: float | None, warm_up_s: float = 0,
-            seed: int = 1) -> dict[str, FioResult]:
+            seed: int = 1, bulk_options: Sequence[str] = ()) -> dict[str, FioResult]:
     """Runs bench/jobs/NAME.fio on a target, which is on_nbd() or on_device()."""
-    jobs = {section: [*target, *options] for section, options in load_job(name).items()}
+    jobs = {section: [*target, *options, *(bulk_options if section != "user" else ())]
+            for section, options in load_job(name).items()}
+    if "user" in jobs and len(jobs) > 1:
+        # A starved job would notice late that its warm-up is over, and outlast the others.
+        jobs["user"] += ["--ramp_time=0", f"--startdelay={round(warm_up_s * 1000)}ms"]
     return fio_together(jobs, seconds, warm_up_s, seed)
+
+
+def emulated(model: str) -> str:
+    """A drive with a disk's timing that keeps no data, so that it can be written without end."""
+    return f"emulated:{model},keep_data=no"
 
 
 def flood(target: Path | str, operation: str, seconds: float, connections: int = 1) -> int:
