@@ -37,8 +37,7 @@ def main() -> None:
         ["small reads: mean, ms", *(each.mean_ms for each in users)],
         ["small reads: p99, ms", *(each.p99_ms for each in users)],
         ["small reads a second", *(each.per_second for each in users)],
-        ["scrub, MB/s", *(each["bulk"].mb_per_s if "bulk" in each else "-"
-                          for each in runs.values())],
+        ["scrub, MB/s", "-", *(runs[policy]["bulk"].mb_per_s for policy in POLICIES)],
     ])
     print("\nfifo passes requests on as they come, and bioq sorts them in batches.\n"
           "adaptive, the default, finds the stream by itself and lets the small reads in first.\n"

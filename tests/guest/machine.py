@@ -165,6 +165,7 @@ class Guest:
     def plug(self, size=None, image=None, sector_bytes=512, direct=False, **properties):
         """Adds a rotational SCSI disk: a new sparse one of `size`, or the file `image`.
 
+        An image that is a socket is taken for an NBD server.
         An image keeps its serial number when plugged again.  `properties` are scsi-hd's.
         """
         number = next(self._numbers)
@@ -177,6 +178,9 @@ class Guest:
         file = {"driver": "file", "filename": str(image), "locking": "off", "discard": "unmap"}
         cache = {"direct": direct, "no-flush": not direct}
         file |= {"cache": cache, "aio": "native" if direct else "threads", "node-name": name}
+        if image.is_socket():
+            server = {"type": "unix", "path": str(image)}
+            file = {"driver": "nbd", "server": server, "node-name": name}
         self.monitor("blockdev-add", **file)
 
         inode = image.stat().st_ino
