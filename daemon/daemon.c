@@ -111,3 +111,21 @@ void daemon_wait(struct daemon *daemon, bool (*until)(struct daemon *daemon),
 	ev_timer_init(&wait->tick, wake, TICK_S, TICK_S);
 	ev_timer_start(daemon->loop, &wait->tick);
 }
+
+struct daemon_status daemon_status(const struct daemon *daemon)
+{
+	unsigned drives = 0, online = 0, exports = 0;
+	const struct export *export;
+	const struct drive *drive;
+	struct daemon_status status;
+
+	TAILQ_FOREACH(drive, &daemon->drives, link) {
+		drives++;
+		online += drive->state == DRIVE_ONLINE;
+	}
+	TAILQ_FOREACH(export, &daemon->exports, link)
+		exports++;
+	snprintf(status.text, sizeof(status.text), "%u of %u drive%s online, %u export%s", online,
+		 drives, drives == 1 ? "" : "s", exports, exports == 1 ? "" : "s");
+	return status;
+}

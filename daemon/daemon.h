@@ -62,3 +62,10 @@ void daemon_tell_problem(struct daemon *daemon, int priority, const char *format
  * replaces any earlier wait. */
 void daemon_wait(struct daemon *daemon, bool (*until)(struct daemon *daemon),
 		 void (*then)(struct daemon *daemon));
+
+struct daemon_status {
+	char text[96];
+};
+
+/* "35 of 36 drives online, 40 exports" */
+struct daemon_status daemon_status(const struct daemon *daemon);

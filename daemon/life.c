@@ -25,7 +25,7 @@ struct life {
 	ev_signal hangup, terminate, interrupt;
 	ev_timer watchdog;
 	ev_timer pulse; /* while starting and stopping */
-	char status[128];
+	struct daemon_status status_told;
 
 	bool failed;
 	uint64_t progress;
@@ -37,26 +37,13 @@ static struct life *life_of(struct daemon *daemon)
 	return container_of(daemon, struct life, daemon);
 }
 
-/* True if it has changed. */
-static bool update_status(struct life *life)
+static void tell_new_status(struct life *life)
 {
-	unsigned drives = 0, online = 0, exports = 0;
-	const struct export *export;
-	const struct drive *drive;
-	char status[sizeof(life->status)];
+	struct daemon_status status = daemon_status(&life->daemon);
 
-	TAILQ_FOREACH(drive, &life->daemon.drives, link) {
-		drives++;
-		online += drive->state == DRIVE_ONLINE;
-	}
-	TAILQ_FOREACH(export, &life->daemon.exports, link)
-		exports++;
-	snprintf(status, sizeof(status), "%u of %u drive%s online, %u export%s", online, drives,
-		 drives == 1 ? "" : "s", exports, exports == 1 ? "" : "s");
-	if (strcmp(status, life->status) == 0)
-		return false;
-	memcpy(life->status, status, sizeof(status));
-	return true;
+	if (strcmp(status.text, life->status_told.text) != 0)
+		service_notify("STATUS=%s", status.text);
+	life->status_told = status;
 }
 
 static void note_life(struct drive *drive, void *unused)
@@ -191,9 +178,9 @@ static void become_ready(struct life *life)
 	TAILQ_FOREACH(bay, &daemon->bays, link)
 		LIST_FOREACH(outlet, &bay->outlets, link)
 			outlet_announce(outlet);
-	update_status(life);
-	log_line(LOG_INFO, "ready: %s", life->status);
-	service_notify("READY=1\nSTATUS=%s", life->status);
+	life->status_told = daemon_status(daemon);
+	log_line(LOG_INFO, "ready: %s", life->status_told.text);
+	service_notify("READY=1\nSTATUS=%s", life->status_told.text);
 	reload_resume(daemon);
 }
 
@@ -202,7 +189,7 @@ static int check_control(const struct daemon *daemon, struct bioq_error *error)
 	const struct listen_options options = { .address = daemon->settings.control,
 						.group = daemon->settings.group };
 
-	return listener_check(&options, false, error);
+	return listener_check(daemon->loop, &options, false, error);
 }
 
 static bool control_is_optional(const struct bioq_config *config)
@@ -275,9 +262,8 @@ static void take_mail(struct ev_loop *loop, ev_io *watcher, int events)
 	enum daemon_phase phase = life->daemon.phase;
 
 	mailbox_deliver(&life->daemon.mailbox);
-	if (phase != DAEMON_STARTING && phase != DAEMON_STOPPING && service_is_supervised() &&
-	    update_status(life))
-		service_notify("STATUS=%s", life->status);
+	if (phase != DAEMON_STARTING && phase != DAEMON_STOPPING && service_is_supervised())
+		tell_new_status(life);
 }
 
 /* Ctrl-C pressed again means "now".  Two signals in quick succession are one, sent twice. */

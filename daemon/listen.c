@@ -86,11 +86,12 @@ static void add_socket(struct listener *listener, int fd)
 	watcher->data = listener;
 }
 
-/* A bare number is no path that anybody means; it is refused as a port without a host. */
+/* A bare number or a URI is no path that anybody means; they are refused as bad addresses. */
 bool listen_address_is_tcp(const char *address)
 {
-	return !strchr(address, '/') &&
-	       (strchr(address, ':') || !address[strspn(address, "0123456789.")]);
+	if (strchr(address, '/'))
+		return *address != '/' && strstr(address, "://");
+	return strchr(address, ':') || !address[strspn(address, "0123456789.")];
 }
 
 static int resolve(const char *address, struct addrinfo **found, struct bioq_error *error)
@@ -262,8 +263,16 @@ void listener_close(struct listener *listener)
 	free(listener);
 }
 
-int listener_check(const struct listen_options *options, bool ours, struct bioq_error *error)
+int listener_check(struct ev_loop *loop, const struct listen_options *options, bool ours,
+		   struct bioq_error *error)
 {
-	return listen_address_is_tcp(options->address) ? 0
-						       : unix_socket_check(options, ours, error);
+	struct listener *trial = NULL;
+
+	if (!listen_address_is_tcp(options->address))
+		return unix_socket_check(options, ours, error);
+
+	int code = ours ? 0 : listener_open(&trial, loop, options, error);
+
+	listener_close(trial);
+	return code;
 }

@@ -29,6 +29,7 @@ int listener_open(struct listener **result, struct ev_loop *loop,
 		  const struct listen_options *options, struct bioq_error *error);
 void listener_close(struct listener *listener);
 
-/* Says, without making anything, whether listener_open() would refuse a Unix path.  With `ours`,
- * a socket that is there now will have been closed by then. */
-int listener_check(const struct listen_options *options, bool ours, struct bioq_error *error);
+/* Whether listener_open() would fail; no path appears and no connection is taken.  With `ours`,
+ * the listener that has the address now will have been closed by then. */
+int listener_check(struct ev_loop *loop, const struct listen_options *options, bool ours,
+		   struct bioq_error *error);

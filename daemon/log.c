@@ -33,10 +33,22 @@ static struct {
 	struct slot slots[SLOT_COUNT];
 	atomic_ulong claimed, written, dropped;
 	atomic_bool started, stopping;
-	bool to_journal;
 	sem_t wake;
 	pthread_t writer;
 } ring;
+
+/* The variable is inherited by programs whose output goes elsewhere, so it names the stream. */
+static bool stderr_is_journal(void)
+{
+	const char *stream = getenv("JOURNAL_STREAM");
+	struct stat status;
+	char own[48];
+
+	if (!stream || fstat(STDERR_FILENO, &status))
+		return false;
+	snprintf(own, sizeof(own), "%ju:%ju", (uintmax_t)status.st_dev, (uintmax_t)status.st_ino);
+	return strcmp(stream, own) == 0;
+}
 
 static void write_all(const char *text, size_t bytes)
 {
@@ -63,8 +75,8 @@ static bool is_control(unsigned char before, unsigned char byte)
 static void write_line(int priority, const char *text)
 {
 	char line[4 * TEXT_SIZE + 16];
-	char *end = line +
-		    (ring.to_journal ? sprintf(line, "<%d>", priority) : sprintf(line, "bioqd: "));
+	char *end = line + (stderr_is_journal() ? sprintf(line, "<%d>", priority)
+						: sprintf(line, "bioqd: "));
 	unsigned char before = 0;
 
 	for (const unsigned char *at = (const unsigned char *)text; *at; before = *at++) {
@@ -140,22 +152,8 @@ void log_line(int priority, const char *format, ...)
 	sem_post(&ring.wake);
 }
 
-/* The variable is inherited by programs whose output goes elsewhere, so it names the stream. */
-static bool stderr_is_journal(void)
-{
-	const char *stream = getenv("JOURNAL_STREAM");
-	struct stat status;
-	char own[48];
-
-	if (!stream || fstat(STDERR_FILENO, &status))
-		return false;
-	snprintf(own, sizeof(own), "%ju:%ju", (uintmax_t)status.st_dev, (uintmax_t)status.st_ino);
-	return strcmp(stream, own) == 0;
-}
-
 int log_start(void)
 {
-	ring.to_journal = stderr_is_journal();
 	sem_init(&ring.wake, 0, 0);
 
 	int code = thread_start(&ring.writer, "log", run_writer, NULL);

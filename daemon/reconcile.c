@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <string.h>
 
+#include "daemon/export/nbd/server.h"
 #include "daemon/export/ublk/ublk.h"
-#include "daemon/listen.h"
 #include "daemon/outlet.h"
 #include "daemon/placement.h"
 
@@ -110,20 +110,6 @@ static int check_departure(const struct outlet *outlet, const struct bioq_config
 	return -EBUSY;
 }
 
-static int check_socket(const struct daemon *daemon, const struct bioq_export_settings *settings,
-			struct bioq_error *error)
-{
-	const struct listen_options options = { .address = settings->socket,
-						.owner = settings->owner,
-						.group = settings->group };
-	const struct export *holder;
-
-	TAILQ_FOREACH(holder, &daemon->exports, link)
-		if (strcmp(holder->settings.socket, settings->socket) == 0)
-			break;
-	return listener_check(&options, holder != NULL, error);
-}
-
 static int check_arrival(const struct daemon *daemon, const struct bioq_config *config,
 			 const struct bioq_section *section, struct bioq_error *error)
 {
@@ -133,7 +119,7 @@ static int check_arrival(const struct daemon *daemon, const struct bioq_config *
 
 	if (export->via == BIOQ_VIA_UBLK && ublk_probe(error))
 		return bioq_config_blame(config, section, "via", error);
-	if (*export->socket && check_socket(daemon, export, error))
+	if (*export->socket && nbd_server_check_socket(daemon, export, error))
 		return bioq_config_blame(config, section, "socket", error);
 	if (witness && witness->surveyed && witness->drive->state == DRIVE_ONLINE)
 		return placement_choose(config, section, witness, &range, error);

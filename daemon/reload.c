@@ -80,7 +80,7 @@ static void finish(struct daemon *daemon)
 	else
 		log_line(LOG_ERR, "reload refused, nothing changed: %s", reload->error.text);
 	forget_attempt(daemon);
-	service_notify("READY=1");
+	service_notify("READY=1\nSTATUS=%s", daemon_status(daemon).text);
 	answer(&reload->served, result, &reload->error);
 	daemon->phase = DAEMON_RUNNING;
 	reload_resume(daemon);

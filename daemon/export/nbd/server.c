@@ -126,18 +126,36 @@ void nbd_server_stop(struct daemon *daemon)
 	daemon->nbd = NULL;
 }
 
-static int open_own_socket(struct nbd_publication *publication, struct bioq_error *error)
+static struct listen_options own_socket_options(const struct nbd_server *server,
+						const struct bioq_export_settings *settings)
 {
-	const struct bioq_export_settings *settings = &publication->export->settings;
-	struct listen_options options = {
+	return (struct listen_options){
 		.address = settings->socket,
 		.owner = settings->owner,
 		.group = settings->group,
-		.loopback_only_cure = loopback_only_cure(publication->server),
+		.loopback_only_cure = loopback_only_cure(server),
 		.accepted = accept_on_own_socket,
-		.context = publication,
 	};
+}
 
+int nbd_server_check_socket(const struct daemon *daemon,
+			    const struct bioq_export_settings *settings, struct bioq_error *error)
+{
+	struct listen_options options = own_socket_options(daemon->nbd, settings);
+	const struct export *holder;
+
+	TAILQ_FOREACH(holder, &daemon->exports, link)
+		if (strcmp(holder->settings.socket, settings->socket) == 0)
+			break;
+	return listener_check(daemon->loop, &options, holder != NULL, error);
+}
+
+static int open_own_socket(struct nbd_publication *publication, struct bioq_error *error)
+{
+	struct listen_options options =
+		own_socket_options(publication->server, &publication->export->settings);
+
+	options.context = publication;
 	return listener_open(&publication->listener, publication->server->daemon->loop, &options,
 			     error);
 }
