@@ -16,7 +16,7 @@ struct survey_job {
 	struct bay *bay;
 	int fd;
 	bool read_table;
-	struct survey found;
+	struct layout found;
 };
 
 static void advance(struct bay *bay);
@@ -125,7 +125,7 @@ static void take_survey(struct worker_job *job)
 {
 	struct survey_job *task = container_of(job, struct survey_job, job);
 
-	survey_take(&task->found, task->fd, task->read_table);
+	layout_read(&task->found, task->fd, task->read_table);
 }
 
 static void survey_taken(struct worker_job *job)
@@ -133,8 +133,8 @@ static void survey_taken(struct worker_job *job)
 	struct survey_job *task = container_of(job, struct survey_job, job);
 	struct bay *bay = task->bay;
 
-	survey_clear(&bay->survey);
-	bay->survey = task->found;
+	layout_clear(&bay->layout);
+	bay->layout = task->found;
 	bay->surveyed = !bay->wants_survey;
 	free(task);
 	bay_step_ends(bay);
@@ -165,7 +165,7 @@ static void tell_of_twin(struct bay *bay)
 		bool is_open = other != bay && other->role == BAY_SERVING && other->surveyed &&
 			       is_online(other);
 		const char *disk =
-			is_open ? survey_common_disk(&bay->survey, &other->survey) : NULL;
+			is_open ? layout_common_disk(&bay->layout, &other->layout) : NULL;
 
 		if (!disk || bay->told_of_twin)
 			continue;
@@ -188,7 +188,7 @@ static void closed(struct message *message)
 		daemon->flush_failed = true;
 	}
 	TAILQ_REMOVE(&daemon->bays, bay, link);
-	survey_clear(&bay->survey);
+	layout_clear(&bay->layout);
 	free(bay);
 }
 

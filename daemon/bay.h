@@ -10,7 +10,7 @@
 #pragma once
 
 #include "daemon/daemon.h"
-#include "daemon/survey.h"
+#include "daemon/layout.h"
 #include "lib/settings/config.h"
 
 /* How long a start or a reload waits for one step.  The bay then goes on unwatched. */
@@ -31,10 +31,10 @@ struct bay {
 	bool read_only;	    /* as every export is */
 	bool needs_table;   /* some export is a partition */
 	bool was_open;	    /* so only the same disk may come back */
-	bool surveyed;	    /* `survey` is of the open drive, and up to date */
+	bool surveyed;	    /* `layout` is of the open drive, and up to date */
 	bool told_of_twin;  /* another drive on the same disk */
 	bool failed_paused; /* the devices that an earlier daemon left for a missing drive */
-	struct survey survey;
+	struct layout layout;
 	LIST_HEAD(, outlet) outlets;
 
 	bool wants_open, wants_survey, wants_exports, wants_places_checked;

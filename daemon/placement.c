@@ -9,7 +9,7 @@
 static int explain_no_table(const struct bay *bay, struct bioq_error *error)
 {
 	const char *path = bay->drive->settings.path;
-	int code = bay->survey.table_code;
+	int code = bay->layout.table_code;
 
 	if (code == -EOPNOTSUPP)
 		return bioq_fail(
@@ -27,13 +27,13 @@ static int explain_no_table(const struct bay *bay, struct bioq_error *error)
 static int find_partition(const struct bay *bay, uint64_t number, struct range *range,
 			  struct bioq_error *error)
 {
-	const struct survey *survey = &bay->survey;
+	const struct layout *layout = &bay->layout;
 	char others[256] = "";
 
-	if (survey->table_code)
+	if (layout->table_code)
 		return explain_no_table(bay, error);
-	for (unsigned i = 0; i < survey->partition_count; i++) {
-		const struct partition *partition = &survey->partitions[i];
+	for (unsigned i = 0; i < layout->partition_count; i++) {
+		const struct partition *partition = &layout->partitions[i];
 
 		if (partition->is_container || !partition->range.size_bytes)
 			continue;

@@ -1,4 +1,4 @@
-#include "daemon/survey.h"
+#include "daemon/layout.h"
 
 #include <blkid.h>
 #include <bsd/string.h>
@@ -17,19 +17,19 @@ enum {
 	STACK_DEPTH_MAX = 16,
 };
 
-static int copy_partitions(struct survey *survey, blkid_partlist list)
+static int copy_partitions(struct layout *layout, blkid_partlist list)
 {
 	int count = list ? blkid_partlist_numof_partitions(list) : 0;
 
 	if (count <= 0)
 		return -ENOENT;
-	survey->partitions = calloc((size_t)count, sizeof(*survey->partitions));
-	if (!survey->partitions)
+	layout->partitions = calloc((size_t)count, sizeof(*layout->partitions));
+	if (!layout->partitions)
 		return -ENOMEM;
 	for (int i = 0; i < count; i++) {
 		blkid_partition found = blkid_partlist_get_partition(list, i);
 
-		survey->partitions[survey->partition_count++] = (struct partition){
+		layout->partitions[layout->partition_count++] = (struct partition){
 			.number = (uint64_t)blkid_partition_get_partno(found),
 			.range = { (uint64_t)blkid_partition_get_start(found) * BLKID_SECTOR_BYTES,
 				   (uint64_t)blkid_partition_get_size(found) * BLKID_SECTOR_BYTES },
@@ -39,7 +39,7 @@ static int copy_partitions(struct survey *survey, blkid_partlist list)
 	return 0;
 }
 
-static int read_partitions(struct survey *survey, int direct_fd)
+static int read_partitions(struct layout *layout, int direct_fd)
 {
 	char path[32];
 
@@ -54,33 +54,33 @@ static int read_partitions(struct survey *survey, int direct_fd)
 	errno = 0;
 
 	blkid_partlist list = blkid_probe_get_partitions(probe);
-	int code = !list && errno == EIO ? -EIO : copy_partitions(survey, list);
+	int code = !list && errno == EIO ? -EIO : copy_partitions(layout, list);
 
 	blkid_free_probe(probe);
 	return code;
 }
 
-static bool has_disk(const struct survey *survey, const char *name)
+static bool has_disk(const struct layout *layout, const char *name)
 {
-	for (unsigned i = 0; i < survey->disk_count; i++)
-		if (strcmp(survey->disks[i], name) == 0)
+	for (unsigned i = 0; i < layout->disk_count; i++)
+		if (strcmp(layout->disks[i], name) == 0)
 			return true;
 	return false;
 }
 
-static void add_disk(struct survey *survey, int folder)
+static void add_disk(struct layout *layout, int folder)
 {
 	char link[32], path[PATH_MAX];
 
 	snprintf(link, sizeof(link), "/proc/self/fd/%d", folder);
-	if (realpath(link, path) && survey->disk_count < SURVEY_DISKS_MAX &&
-	    !has_disk(survey, basename(path)))
-		strlcpy(survey->disks[survey->disk_count++], basename(path),
-			sizeof(*survey->disks));
+	if (realpath(link, path) && layout->disk_count < LAYOUT_DISKS_MAX &&
+	    !has_disk(layout, basename(path)))
+		strlcpy(layout->disks[layout->disk_count++], basename(path),
+			sizeof(*layout->disks));
 }
 
 /* In sysfs a partition lies inside its disk's folder, and dm and md list their parts in slaves/. */
-static void find_disks(struct survey *survey, int parent, const char *name, unsigned depth)
+static void find_disks(struct layout *layout, int parent, const char *name, unsigned depth)
 {
 	int folder = depth < STACK_DEPTH_MAX ? openat(parent, name, O_PATH | O_CLOEXEC) : -1;
 
@@ -93,44 +93,44 @@ static void find_disks(struct survey *survey, int parent, const char *name, unsi
 
 	for (const struct dirent *part; parts && (part = readdir(parts));) {
 		if (part->d_name[0] != '.') {
-			find_disks(survey, parts_fd, part->d_name, depth + 1);
+			find_disks(layout, parts_fd, part->d_name, depth + 1);
 			has_parts = true;
 		}
 	}
 	if (faccessat(folder, "partition", F_OK, 0) == 0)
-		find_disks(survey, folder, "..", depth + 1);
+		find_disks(layout, folder, "..", depth + 1);
 	else if (!has_parts)
-		add_disk(survey, folder);
+		add_disk(layout, folder);
 	if (parts)
 		closedir(parts);
 	close(folder);
 }
 
-void survey_take(struct survey *survey, int fd, bool read_table)
+void layout_read(struct layout *layout, int fd, bool read_table)
 {
 	struct stat status;
 	char path[64];
 
-	survey->table_was_read = read_table;
+	layout->table_was_read = read_table;
 	if (read_table)
-		survey->table_code = fd < 0 ? -EOPNOTSUPP : read_partitions(survey, fd);
+		layout->table_code = fd < 0 ? -EOPNOTSUPP : read_partitions(layout, fd);
 	if (fd < 0 || fstat(fd, &status) || !S_ISBLK(status.st_mode))
 		return;
 	snprintf(path, sizeof(path), "/sys/dev/block/%u:%u", major(status.st_rdev),
 		 minor(status.st_rdev));
-	find_disks(survey, AT_FDCWD, path, 0);
+	find_disks(layout, AT_FDCWD, path, 0);
 }
 
-void survey_clear(struct survey *survey)
+void layout_clear(struct layout *layout)
 {
-	free(survey->partitions);
-	*survey = (struct survey){ 0 };
+	free(layout->partitions);
+	*layout = (struct layout){ 0 };
 }
 
-const char *survey_common_disk(const struct survey *survey, const struct survey *other)
+const char *layout_common_disk(const struct layout *layout, const struct layout *other)
 {
-	for (unsigned i = 0; i < survey->disk_count; i++)
-		if (has_disk(other, survey->disks[i]))
-			return survey->disks[i];
+	for (unsigned i = 0; i < layout->disk_count; i++)
+		if (has_disk(other, layout->disks[i]))
+			return layout->disks[i];
 	return NULL;
 }
