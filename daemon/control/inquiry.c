@@ -10,10 +10,10 @@ static int visit_drives(struct inquiry *inquiry)
 	TAILQ_FOREACH(drive, &inquiry->daemon->drives, link) {
 		if (!filter_takes_drive(&inquiry->filter, inquiry->daemon, drive))
 			continue;
-		struct survey *survey = survey_take(inquiry->daemon, drive, inquiry->parts);
-		int code = survey ? inquiry->visit(inquiry, survey) : -ENOMEM;
+		struct snapshot *snapshot = snapshot_take(inquiry->daemon, drive, inquiry->parts);
+		int code = snapshot ? inquiry->visit(inquiry, snapshot) : -ENOMEM;
 
-		free(survey);
+		free(snapshot);
 		if (code)
 			return code;
 	}
@@ -38,12 +38,12 @@ bool inquire(struct inquiry *inquiry, struct control_call *call)
 	return true;
 }
 
-struct json_object *inquiry_add_drive(struct inquiry *inquiry, const struct survey *survey)
+struct json_object *inquiry_add_drive(struct inquiry *inquiry, const struct snapshot *snapshot)
 {
 	struct json_object *entry = append_object(get_member(inquiry->result, "drives"));
 
-	put_text(entry, "name", survey->drive->name);
-	put_text(entry, "state", survey_state(survey));
+	put_text(entry, "name", snapshot->drive->name);
+	put_text(entry, "state", snapshot_state(snapshot));
 	return entry;
 }
 

@@ -5,7 +5,7 @@ daemon_libbioqd_a_SOURCES += lib/members.h \
 	daemon/control/metrics.c daemon/control/observer.c daemon/control/observer.h \
 	daemon/control/request.c daemon/control/server.h daemon/control/slow.c \
 	daemon/control/stat.c daemon/control/status.c \
-	daemon/control/survey.c daemon/control/survey.h \
+	daemon/control/snapshot.c daemon/control/snapshot.h \
 	daemon/control/tap.c daemon/control/tap.h daemon/control/trace.c
 
 if WITH_METRICS

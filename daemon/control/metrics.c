@@ -1,9 +1,10 @@
 /* metrics.c - Prometheus's text format.  docs/monitoring.md lists the metrics.
  *
- * The format wants each family's samples together, and a drive is surveyed only once, so every
+ * The format wants each family's samples together, and a drive is asked only once, so every
  * family is written to a stream of its own and they are joined at the end.  Names of drives and
  * exports hold nothing that a label would have to escape.
  */
+#include <bsd/string.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -122,7 +123,9 @@ static void add_seconds(struct page *page, enum family family, const char *label
 static const char *with_label(char out[LABELS_SIZE], const char *labels, const char *name,
 			      const char *value)
 {
-	snprintf(out, LABELS_SIZE, "%s%s%s=\"%s\"", labels, *labels ? "," : "", name, value);
+	size_t used = strlcpy(out, labels, LABELS_SIZE);
+
+	snprintf(out + used, LABELS_SIZE - used, "%s%s=\"%s\"", used ? "," : "", name, value);
 	return out;
 }
 
@@ -197,15 +200,15 @@ static void add_drive_info(struct page *page, const char *label, const struct dr
 	fprintf(stream, "\",policy=\"%s\"} 1\n", bioq_policy_name(drive->settings.policy));
 }
 
-static void add_drive(struct page *page, const struct survey *survey)
+static void add_drive(struct page *page, const struct snapshot *snapshot)
 {
-	struct drive *drive = survey->drive;
-	const struct bioq_sched_report *report = &survey->report;
+	struct drive *drive = snapshot->drive;
+	const struct bioq_sched_report *report = &snapshot->report;
 	char label[LABELS_SIZE], more[LABELS_SIZE];
 
 	with_label(label, "", "drive", drive->name);
 	add_drive_info(page, label, drive);
-	add_count(page, DRIVE_UP, label, survey->answered && drive->state == DRIVE_ONLINE);
+	add_count(page, DRIVE_UP, label, snapshot->answered && drive->state == DRIVE_ONLINE);
 	add_count(page, DRIVE_SIZE, label, drive->info.size_bytes);
 	add_seconds(page, DRIVE_TARGET, label, drive->settings.latency_target_ns);
 	for (enum bioq_health_flag flag = 0; flag < BIOQ_HEALTH_FLAG_COUNT; flag++)
@@ -214,15 +217,15 @@ static void add_drive(struct page *page, const struct survey *survey)
 			  bioq_health_flagged(health_of(drive), flag, monotonic_ns()));
 
 	/* Zeros would read as counters that were reset. */
-	if (!survey->answered)
+	if (!snapshot->answered)
 		return;
-	add_count(page, DRIVE_FLUSH_FAILED, label, survey->flush_failed);
+	add_count(page, DRIVE_FLUSH_FAILED, label, snapshot->flush_failed);
 	add_seconds(page, DRIVE_BUSY, label, report->load.busy_ns);
 	add_seconds(page, DRIVE_POSITIONING, label, report->positioning_ns);
 	add_count(page, DRIVE_TRANSFER_RATE, label, report->bytes_per_s);
 	add_count(page, DRIVE_USEFUL_DEPTH, label, report->useful_depth);
-	for (size_t i = 0; i < survey->export_count; i++)
-		add_export(page, label, &survey->exports[i]);
+	for (size_t i = 0; i < snapshot->export_count; i++)
+		add_export(page, label, &snapshot->exports[i]);
 }
 
 static bool open_page(struct page *page)
@@ -251,12 +254,13 @@ static bool fill_page(struct page *page, const struct daemon *daemon)
 
 	add_count(page, BUILD_INFO, "version=\"" PACKAGE_VERSION "\"", 1);
 	TAILQ_FOREACH(drive, &daemon->drives, link) {
-		struct survey *survey = survey_take(daemon, drive, SURVEY_TALLY | SURVEY_STREAMS);
+		struct snapshot *snapshot =
+			snapshot_take(daemon, drive, SNAPSHOT_TALLY | SNAPSHOT_STREAMS);
 
-		if (!survey)
+		if (!snapshot)
 			return false;
-		add_drive(page, survey);
-		free(survey);
+		add_drive(page, snapshot);
+		free(snapshot);
 	}
 	return true;
 }

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "daemon/control/survey.h"
+#include "daemon/control/snapshot.h"
 #include "daemon/control/tap.h"
 
 struct drive_observer {
@@ -88,11 +88,11 @@ void observer_sample(struct export_sample *sample, unsigned parts, uint64_t now_
 
 	sample->since_ns = observer->since_ns;
 	bioq_tenant_report(export->tenant, &sample->load, now_ns);
-	if (parts & SURVEY_STREAMS)
+	if (parts & SNAPSHOT_STREAMS)
 		sample->stream_count = bioq_tenant_streams(export->tenant, sample->streams, now_ns);
-	if (parts & SURVEY_SLOWEST)
+	if (parts & SNAPSHOT_SLOWEST)
 		sample->slow_count = bioq_slowest_list(&observer->slowest, sample->slow, now_ns);
-	if (parts & SURVEY_TALLY)
+	if (parts & SNAPSHOT_TALLY)
 		bioq_tally_merge(&sample->tally, &observer->tally);
 }
 

@@ -17,7 +17,7 @@ void observer_record(struct export *export, const struct bioq_record *record);
 struct export_sample;
 struct tap;
 
-/* Fills in what `parts` (enum survey_part) asks about sample->export. */
+/* Fills in what `parts` (enum snapshot_part) asks about sample->export. */
 void observer_sample(struct export_sample *sample, unsigned parts, uint64_t now_ns);
 
 /* The observer is one of a tap's holders while it feeds it. */

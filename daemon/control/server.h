@@ -3,7 +3,7 @@
 
 #include "daemon/control/control.h"
 #include "daemon/control/filter.h"
-#include "daemon/control/survey.h"
+#include "daemon/control/snapshot.h"
 
 enum {
 	CONTROL_VERSION = 1,
@@ -48,10 +48,10 @@ void control_dispatch(struct daemon *daemon, struct control_call *call, const ch
 struct inquiry {
 	struct daemon *daemon;
 	struct json_object *request;
-	unsigned parts; /* enum survey_part */
+	unsigned parts; /* enum snapshot_part */
 
 	/* Called for each drive that the filter takes.  Returns 0 or -ENOMEM. */
-	int (*visit)(struct inquiry *inquiry, struct survey *survey);
+	int (*visit)(struct inquiry *inquiry, struct snapshot *snapshot);
 
 	struct filter filter;	    /* from the request */
 	struct json_object *result; /* an object to fill in */
@@ -61,7 +61,7 @@ struct inquiry {
 bool inquire(struct inquiry *inquiry, struct control_call *call);
 
 /* Adds an entry to the result's "drives", with the drive's "name" and "state". */
-struct json_object *inquiry_add_drive(struct inquiry *inquiry, const struct survey *survey);
+struct json_object *inquiry_add_drive(struct inquiry *inquiry, const struct snapshot *snapshot);
 
 /* Adds "waiting", "in_drive" and "oldest_us". */
 void put_load(struct json_object *object, const struct bioq_load *load);

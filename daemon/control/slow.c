@@ -38,13 +38,13 @@ static void consider(struct slow_inquiry *slow, const struct export *export,
 	slow->slowest[place] = (struct slow_request){ export, *record };
 }
 
-static int visit(struct inquiry *inquiry, struct survey *survey)
+static int visit(struct inquiry *inquiry, struct snapshot *snapshot)
 {
 	struct slow_inquiry *slow = container_of(inquiry, struct slow_inquiry, inquiry);
 
-	inquiry_add_drive(inquiry, survey);
-	for (size_t i = 0; i < survey->export_count; i++) {
-		const struct export_sample *sample = &survey->exports[i];
+	inquiry_add_drive(inquiry, snapshot);
+	for (size_t i = 0; i < snapshot->export_count; i++) {
+		const struct export_sample *sample = &snapshot->exports[i];
 
 		if (!filter_takes_export(&inquiry->filter, sample->export))
 			continue;
@@ -79,7 +79,7 @@ void command_slow(struct daemon *daemon, struct control_call *call, struct json_
 	struct slow_inquiry slow = {
 		.inquiry = { .daemon = daemon,
 			     .request = request,
-			     .parts = SURVEY_SLOWEST,
+			     .parts = SNAPSHOT_SLOWEST,
 			     .visit = visit },
 		.wanted =
 			get_member(request, "count") ? get_count(request, "count") : COUNT_DEFAULT,

@@ -74,10 +74,10 @@ static int advance(struct stat_inquiry *stat, struct export_sample *sample, uint
 	return 0;
 }
 
-static void keep_baselines(struct stat_inquiry *stat, const struct survey *survey)
+static void keep_baselines(struct stat_inquiry *stat, const struct snapshot *snapshot)
 {
-	for (size_t i = 0; i < survey->export_count; i++) {
-		struct baseline *last = take_baseline(&stat->old, survey->exports[i].export->id);
+	for (size_t i = 0; i < snapshot->export_count; i++) {
+		struct baseline *last = take_baseline(&stat->old, snapshot->exports[i].export->id);
 
 		if (last)
 			STAILQ_INSERT_TAIL(stat->current, last, link);
@@ -148,15 +148,15 @@ static void put_figures(struct json_object *entry, const struct stat_inquiry *st
 }
 
 /* Brings each export's sample down to its interval, and adds them all up in `sum`. */
-static int add_up(struct stat_inquiry *stat, struct survey *survey, struct export_sample *sum)
+static int add_up(struct stat_inquiry *stat, struct snapshot *snapshot, struct export_sample *sum)
 {
-	sum->since_ns = survey->now_ns;
-	sum->load = survey->report.load;
+	sum->since_ns = snapshot->now_ns;
+	sum->load = snapshot->report.load;
 	sum->load.busy_ns = 0;
-	for (size_t i = 0; i < survey->export_count; i++) {
-		struct export_sample *sample = &survey->exports[i];
+	for (size_t i = 0; i < snapshot->export_count; i++) {
+		struct export_sample *sample = &snapshot->exports[i];
 
-		if (advance(stat, sample, survey->now_ns))
+		if (advance(stat, sample, snapshot->now_ns))
 			return -ENOMEM;
 		sum->since_ns = MIN(sum->since_ns, sample->since_ns);
 		sum->load.busy_ns += sample->load.busy_ns;
@@ -166,10 +166,10 @@ static int add_up(struct stat_inquiry *stat, struct survey *survey, struct expor
 }
 
 static void put_exports(struct json_object *exports, const struct stat_inquiry *stat,
-			const struct survey *survey, uint64_t drive_busy_ns)
+			const struct snapshot *snapshot, uint64_t drive_busy_ns)
 {
-	for (size_t i = 0; i < survey->export_count; i++) {
-		const struct export_sample *sample = &survey->exports[i];
+	for (size_t i = 0; i < snapshot->export_count; i++) {
+		const struct export_sample *sample = &snapshot->exports[i];
 
 		if (!filter_takes_export(&stat->inquiry.filter, sample->export))
 			continue;
@@ -177,27 +177,27 @@ static void put_exports(struct json_object *exports, const struct stat_inquiry *
 
 		put_text(entry, "name", sample->export->name);
 		put_real(entry, "share_percent", 100 * ratio(sample->load.busy_ns, drive_busy_ns));
-		put_figures(entry, stat, sample, survey->now_ns);
+		put_figures(entry, stat, sample, snapshot->now_ns);
 	}
 }
 
-static int visit(struct inquiry *inquiry, struct survey *survey)
+static int visit(struct inquiry *inquiry, struct snapshot *snapshot)
 {
 	struct stat_inquiry *stat = container_of(inquiry, struct stat_inquiry, inquiry);
-	struct json_object *entry = inquiry_add_drive(inquiry, survey);
+	struct json_object *entry = inquiry_add_drive(inquiry, snapshot);
 
-	if (!survey->answered) {
-		keep_baselines(stat, survey);
+	if (!snapshot->answered) {
+		keep_baselines(stat, snapshot);
 		put_array(entry, "exports");
 		return 0;
 	}
 
 	struct export_sample *sum = calloc(1, sizeof(*sum));
-	int code = sum ? add_up(stat, survey, sum) : -ENOMEM;
+	int code = sum ? add_up(stat, snapshot, sum) : -ENOMEM;
 
 	if (!code) {
-		put_figures(entry, stat, sum, survey->now_ns);
-		put_exports(put_array(entry, "exports"), stat, survey, sum->load.busy_ns);
+		put_figures(entry, stat, sum, snapshot->now_ns);
+		put_exports(put_array(entry, "exports"), stat, snapshot, sum->load.busy_ns);
 	}
 	free(sum);
 	return code;
@@ -208,7 +208,7 @@ void command_stat(struct daemon *daemon, struct control_call *call, struct json_
 	struct stat_inquiry stat = {
 		.inquiry = { .daemon = daemon,
 			     .request = request,
-			     .parts = SURVEY_TALLY,
+			     .parts = SNAPSHOT_TALLY,
 			     .visit = visit },
 		.histograms = get_flag(request, "histograms"),
 		.current = control_baselines(call),

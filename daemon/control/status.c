@@ -62,45 +62,45 @@ static void put_health(struct json_object *entry, struct drive *drive)
 				 bioq_health_describe(health, flag).text);
 }
 
-static const char *problem_of(const struct survey *survey)
+static const char *problem_of(const struct snapshot *snapshot)
 {
-	if (!survey->answered)
+	if (!snapshot->answered)
 		return "its thread does not answer, so its figures are unknown";
-	if (survey->drive->state != DRIVE_ONLINE)
-		return survey->drive->problem.text;
-	if (survey->flush_failed)
+	if (snapshot->drive->state != DRIVE_ONLINE)
+		return snapshot->drive->problem.text;
+	if (snapshot->flush_failed)
 		return "a flush failed, so writes may be lost and every later flush fails too";
 	return "";
 }
 
-static int visit(struct inquiry *inquiry, struct survey *survey)
+static int visit(struct inquiry *inquiry, struct snapshot *snapshot)
 {
-	struct json_object *entry = inquiry_add_drive(inquiry, survey);
-	struct drive *drive = survey->drive;
+	struct json_object *entry = inquiry_add_drive(inquiry, snapshot);
+	struct drive *drive = snapshot->drive;
 
-	put_text(entry, "problem", problem_of(survey));
+	put_text(entry, "problem", problem_of(snapshot));
 	put_text(entry, "path", drive->settings.path);
 	put_text(entry, "policy", bioq_policy_name(drive->settings.policy));
 	put_count(entry, "size_bytes", drive->info.size_bytes);
 	put_count(entry, "sector_bytes", drive->info.sector_bytes);
-	put_count(entry, "depth_limit", survey->report.depth_limit);
-	put_flag(entry, "flush_failed", survey->flush_failed);
-	put_load(entry, &survey->report.load);
-	put_learned(entry, &survey->report);
+	put_count(entry, "depth_limit", snapshot->report.depth_limit);
+	put_flag(entry, "flush_failed", snapshot->flush_failed);
+	put_load(entry, &snapshot->report.load);
+	put_learned(entry, &snapshot->report);
 	put_health(entry, drive);
 
 	struct json_object *exports = put_array(entry, "exports");
 
-	for (size_t i = 0; i < survey->export_count; i++)
-		if (filter_takes_export(&inquiry->filter, survey->exports[i].export))
-			put_export(append_object(exports), inquiry->daemon, &survey->exports[i]);
+	for (size_t i = 0; i < snapshot->export_count; i++)
+		if (filter_takes_export(&inquiry->filter, snapshot->exports[i].export))
+			put_export(append_object(exports), inquiry->daemon, &snapshot->exports[i]);
 	return 0;
 }
 
 void command_status(struct daemon *daemon, struct control_call *call, struct json_object *request)
 {
 	struct inquiry inquiry = {
-		.daemon = daemon, .request = request, .parts = SURVEY_STREAMS, .visit = visit
+		.daemon = daemon, .request = request, .parts = SNAPSHOT_STREAMS, .visit = visit
 	};
 
 	if (!inquire(&inquiry, call))

@@ -1,4 +1,4 @@
-#include "daemon/control/survey.h"
+#include "daemon/control/snapshot.h"
 
 #include <stdlib.h>
 #include <time.h>
@@ -7,16 +7,16 @@
 
 static void fill_in(struct drive *drive, void *argument)
 {
-	struct survey *survey = argument;
+	struct snapshot *snapshot = argument;
 
-	survey->now_ns = loop_clock(&drive->loop);
-	survey->flush_failed = drive->flush_failed;
-	bioq_sched_report(drive->sched, &survey->report, survey->now_ns);
-	for (size_t i = 0; i < survey->export_count; i++)
-		observer_sample(&survey->exports[i], survey->parts, survey->now_ns);
+	snapshot->now_ns = loop_clock(&drive->loop);
+	snapshot->flush_failed = drive->flush_failed;
+	bioq_sched_report(drive->sched, &snapshot->report, snapshot->now_ns);
+	for (size_t i = 0; i < snapshot->export_count; i++)
+		observer_sample(&snapshot->exports[i], snapshot->parts, snapshot->now_ns);
 }
 
-struct survey *survey_take(const struct daemon *daemon, struct drive *drive, unsigned parts)
+struct snapshot *snapshot_take(const struct daemon *daemon, struct drive *drive, unsigned parts)
 {
 	const struct export *export;
 	size_t count = 0;
@@ -24,20 +24,21 @@ struct survey *survey_take(const struct daemon *daemon, struct drive *drive, uns
 	TAILQ_FOREACH(export, &daemon->exports, link)
 		count += export->drive == drive;
 
-	struct survey *survey = calloc(1, sizeof(*survey) + count * sizeof(survey->exports[0]));
+	struct snapshot *snapshot =
+		calloc(1, sizeof(*snapshot) + count * sizeof(snapshot->exports[0]));
 
-	if (!survey)
+	if (!snapshot)
 		return NULL;
-	survey->drive = drive;
-	survey->parts = parts;
+	snapshot->drive = drive;
+	snapshot->parts = parts;
 	TAILQ_FOREACH(export, &daemon->exports, link)
 		if (export->drive == drive)
-			survey->exports[survey->export_count++].export = export;
-	survey->answered = drive_call(drive, fill_in, survey);
-	return survey;
+			snapshot->exports[snapshot->export_count++].export = export;
+	snapshot->answered = drive_call(drive, fill_in, snapshot);
+	return snapshot;
 }
 
-const char *survey_state(const struct survey *survey)
+const char *snapshot_state(const struct snapshot *snapshot)
 {
 	static const char *const names[] = {
 		[DRIVE_ABSENT] = "absent",
@@ -45,7 +46,7 @@ const char *survey_state(const struct survey *survey)
 		[DRIVE_GONE] = "gone",
 	};
 
-	return survey->answered ? names[survey->drive->state] : "stuck";
+	return snapshot->answered ? names[snapshot->drive->state] : "stuck";
 }
 
 unsigned export_connections(const struct export *export)

@@ -1,14 +1,14 @@
-/* survey.h - a drive and its exports at one instant, copied out for the main thread. */
+/* snapshot.h - a drive and its exports at one instant, copied out for the main thread. */
 #pragma once
 
 #include "daemon/daemon.h"
 #include "lib/stats/slowest.h"
 #include "lib/stats/tally.h"
 
-enum survey_part {
-	SURVEY_STREAMS = 1 << 0,
-	SURVEY_SLOWEST = 1 << 1,
-	SURVEY_TALLY = 1 << 2,
+enum snapshot_part {
+	SNAPSHOT_STREAMS = 1 << 0,
+	SNAPSHOT_SLOWEST = 1 << 1,
+	SNAPSHOT_TALLY = 1 << 2,
 };
 
 struct export_sample {
@@ -22,7 +22,7 @@ struct export_sample {
 	struct bioq_tally tally;
 };
 
-struct survey {
+struct snapshot {
 	struct drive *drive;
 	unsigned parts;
 
@@ -36,10 +36,10 @@ struct survey {
 };
 
 /* NULL without memory; else free() it within this turn of the loop. */
-struct survey *survey_take(const struct daemon *daemon, struct drive *drive, unsigned parts);
+struct snapshot *snapshot_take(const struct daemon *daemon, struct drive *drive, unsigned parts);
 
 /* "online", "absent", "gone", or "stuck" if its thread did not answer. */
-const char *survey_state(const struct survey *survey);
+const char *snapshot_state(const struct snapshot *snapshot);
 
 /* How many NBD connections an export has. */
 unsigned export_connections(const struct export *export);
