@@ -48,9 +48,11 @@ struct bioq_config {
 	unsigned section_count;
 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name being declared */
 #define BIOQ_SECTION_FOREACH(section, config, scope)                                               \
 	for (struct bioq_section *section = TAILQ_FIRST(&(config)->sections[scope]); section;      \
 	     (section) = TAILQ_NEXT(section, link))
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* With only the daemon's defaults.  These three return NULL without memory. */
 struct bioq_config *bioq_config_new(const char *file);

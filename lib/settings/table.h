@@ -65,9 +65,11 @@ const char *bioq_scope_name(enum bioq_scope scope);
 /* The setting after `previous` (NULL for the first) among `scopes`; NULL after the last. */
 const struct bioq_setting *bioq_setting_next(const struct bioq_setting *previous, unsigned scopes);
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name being declared */
 #define BIOQ_SETTING_FOREACH(setting, scopes)                                                      \
 	for (const struct bioq_setting *setting = NULL;                                            \
 	     ((setting) = bioq_setting_next(setting, scopes));)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Case, and '-' for '_', do not matter.  NULL if `scopes` have no such key; the error then names
  * the nearest one, or the section that it belongs in. */
