@@ -40,16 +40,11 @@ static bool is_online(const struct bay *bay)
 
 static void tell_absence(struct bay *bay)
 {
-	struct daemon *daemon = bay->daemon;
-	const char *why = bay->outcome.error.text;
+	const struct bioq_error *why = &bay->outcome.error;
 
-	if (!bay->awaited && strcmp(why, bay->problem_told.text) == 0)
-		return;
-	bay->problem_told = bay->outcome.error;
-	if (daemon->config->file)
-		daemon_tell_problem(daemon, LOG_ERR, "drive \"%s\": %s", bay->name, why);
-	else
-		daemon_tell_problem(daemon, LOG_ERR, "%s", why);
+	if (bay->awaited || strcmp(why->text, bay->problem_told.text) != 0)
+		daemon_tell_failure(bay->daemon, "drive", bay->name, why);
+	bay->problem_told = *why;
 }
 
 /* A new drive and new exports: nothing that was learned of the old disk, or that its users have
@@ -268,29 +263,25 @@ static bool has_partitions(const struct bioq_config *config, const char *drive)
 	return false;
 }
 
-int bay_create(struct bay **result, struct daemon *daemon, const struct bioq_config *config,
-	       const struct bioq_section *section, struct bioq_error *error)
+struct bay *bay_create(struct daemon *daemon, const struct bioq_config *config,
+		       const struct bioq_section *section, struct bioq_error *error)
 {
 	struct bay *bay = calloc(1, sizeof(*bay));
 
-	if (!bay)
-		return bioq_fail(error, -ENOMEM, "out of memory");
-
-	int code = drive_create(&bay->drive, section->name, &section->values.drive,
-				&daemon->mailbox, error);
-
-	if (code) {
+	bioq_fail(error, -ENOMEM, "out of memory");
+	if (!bay || drive_create(&bay->drive, section->name, &section->values.drive,
+				 &daemon->mailbox, error)) {
 		free(bay);
-		return code;
+		return NULL;
 	}
+	TAILQ_INIT(&bay->outlets);
 	bay->daemon = daemon;
 	strlcpy(bay->name, section->name, sizeof(bay->name));
 	bay->read_only = has_only_readers(config, bay->name);
 	bay->needs_table = has_partitions(config, bay->name);
 	ev_init(&bay->retry, retry);
 	TAILQ_INSERT_TAIL(&daemon->bays, bay, link);
-	*result = bay;
-	return 0;
+	return bay;
 }
 
 struct bay *bay_find(const struct daemon *daemon, const char *name, enum bay_role role)
@@ -354,12 +345,12 @@ void bay_serve(struct bay *bay)
 void bay_serve_new(struct daemon *daemon, const struct bioq_section *section)
 {
 	struct bioq_error error;
-	struct bay *bay;
+	struct bay *bay = bay_create(daemon, daemon->config, section, &error);
 
-	if (bay_create(&bay, daemon, daemon->config, section, &error))
-		daemon_tell_problem(daemon, LOG_ERR, "%s", error.text);
-	else
+	if (bay)
 		bay_serve(bay);
+	else
+		daemon_tell_failure(daemon, "drive", section->name, &error);
 }
 
 void bay_retire(struct bay *bay)
@@ -369,7 +360,7 @@ void bay_retire(struct bay *bay)
 
 	if (bay->role == BAY_RETIRED)
 		return;
-	LIST_FOREACH(outlet, &bay->outlets, link)
+	TAILQ_FOREACH(outlet, &bay->outlets, link)
 		outlet_dismiss(outlet);
 	if (bay->role == BAY_SERVING) {
 		TAILQ_REMOVE(&daemon->drives, bay->drive, link);

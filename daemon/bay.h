@@ -35,7 +35,7 @@ struct bay {
 	bool told_of_twin;  /* another drive on the same disk */
 	bool failed_paused; /* the devices that an earlier daemon left for a missing drive */
 	struct layout layout;
-	LIST_HEAD(, outlet) outlets;
+	TAILQ_HEAD(, outlet) outlets;
 
 	bool wants_open, wants_survey, wants_exports, wants_places_checked;
 	bool awaited; /* by a start or a reload */
@@ -47,9 +47,9 @@ struct bay {
 	TAILQ_ENTRY(bay) link;
 };
 
-/* For a drive of `config`; on trial, and not yet open. */
-int bay_create(struct bay **result, struct daemon *daemon, const struct bioq_config *config,
-	       const struct bioq_section *section, struct bioq_error *error);
+/* For a drive of `config`; on trial, and not yet open.  NULL on failure. */
+struct bay *bay_create(struct daemon *daemon, const struct bioq_config *config,
+		       const struct bioq_section *section, struct bioq_error *error);
 
 struct bay *bay_find(const struct daemon *daemon, const char *name, enum bay_role role);
 

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "daemon/reconcile.h"
+#include "lib/members.h"
 
 /* Some settings, of the sections whose names match. */
 struct selection {
@@ -88,30 +89,26 @@ static struct bioq_text describe_source(const struct bioq_config *config,
 	return source;
 }
 
-static void add_text(struct json_object *object, const char *key, const char *text)
-{
-	json_object_object_add(object, key, json_object_new_string(text));
-}
-
 static struct json_object *describe(const struct bioq_config *config, struct bioq_section *section,
 				    const struct bioq_setting *setting)
 {
 	struct json_object *row = json_object_new_object();
 
-	add_text(row, "kind", bioq_scope_name(section->scope));
-	add_text(row, "name", section->name);
-	add_text(row, "key", setting->key);
-	add_text(row, "value", bioq_setting_format(setting, &section->values).text);
-	add_text(row, "source",
+	put_text(row, "kind", bioq_scope_name(section->scope));
+	put_text(row, "name", section->name);
+	put_text(row, "key", setting->key);
+	put_text(row, "value", bioq_setting_format(setting, &section->values).text);
+	put_text(row, "source",
 		 describe_source(config, bioq_section_origin(section, setting)).text);
-	json_object_object_add(row, "live", json_object_new_boolean(setting->live));
+	put_flag(row, "live", setting->live);
 	return row;
 }
 
 static void reply(const struct daemon *daemon, struct control_call *call,
 		  struct selection *selection)
 {
-	struct json_object *result = json_object_new_object(), *rows = json_object_new_array();
+	struct json_object *result = json_object_new_object(),
+			   *rows = put_array(result, "settings");
 
 	for (enum bioq_scope scope = 0; scope < BIOQ_SCOPE_COUNT; scope++) {
 		BIOQ_SECTION_FOREACH(section, daemon->config, scope) {
@@ -119,11 +116,10 @@ static void reply(const struct daemon *daemon, struct control_call *call,
 				continue;
 			BIOQ_SETTING_FOREACH(setting, 1U << scope)
 				if (*chosen(selection, setting))
-					json_object_array_add(
-						rows, describe(daemon->config, section, setting));
+					append_item(rows,
+						    describe(daemon->config, section, setting));
 		}
 	}
-	json_object_object_add(result, "settings", rows);
 	control_reply(call, result);
 }
 

@@ -1,10 +1,10 @@
 #include "daemon/daemon.h"
 
-#include <json.h>
 #include <stdarg.h>
 #include <string.h>
 
 #include "daemon/log.h"
+#include "lib/members.h"
 #include "lib/settings/config.h"
 
 #define TICK_S 0.05
@@ -53,11 +53,13 @@ PRINTF_LIKE(3, 0)
 static void tell(struct json_object *list, int priority, const char *format, va_list arguments)
 {
 	struct bioq_error line;
+	char printable[4 * sizeof(line.text)];
 
 	vsnprintf(line.text, sizeof(line.text), format, arguments);
 	log_line(priority, "%s", line.text);
 	if (list)
-		json_object_array_add(list, json_object_new_string(line.text));
+		append_item(list, json_object_new_string(
+					  bioq_printable(printable, sizeof(printable), line.text)));
 }
 
 void daemon_tell_change(struct daemon *daemon, const char *format, ...)
@@ -79,6 +81,19 @@ void daemon_tell_problem(struct daemon *daemon, int priority, const char *format
 	va_start(arguments, format);
 	tell(daemon->problems, priority, format, arguments);
 	va_end(arguments);
+}
+
+struct bioq_error daemon_tell_failure(struct daemon *daemon, const char *kind, const char *name,
+				      const struct bioq_error *error)
+{
+	struct bioq_error line = *error;
+	char label[2 * BIOQ_NAME_SIZE];
+
+	snprintf(label, sizeof(label), "%s \"%s\"", kind, name);
+	if (daemon->config->file && !strstr(error->text, label))
+		bioq_fail(&line, 0, "%s: %s", label, error->text);
+	daemon_tell_problem(daemon, LOG_ERR, "%s", line.text);
+	return line;
 }
 
 static void look_again(struct ev_loop *loop, ev_prepare *watcher, int events)

@@ -58,6 +58,11 @@ void daemon_tell_change(struct daemon *daemon, const char *format, ...) PRINTF_L
 void daemon_tell_problem(struct daemon *daemon, int priority, const char *format, ...)
 	PRINTF_LIKE(3, 4);
 
+/* A problem of a "drive" or an "export", named unless there is only the command line's, or the
+ * error names it already.  Returns the line. */
+struct bioq_error daemon_tell_failure(struct daemon *daemon, const char *kind, const char *name,
+				      const struct bioq_error *error);
+
 /* Calls then() from the loop once until() holds, asking after every event and every tick.  It
  * replaces any earlier wait. */
 void daemon_wait(struct daemon *daemon, bool (*until)(struct daemon *daemon),

@@ -111,7 +111,6 @@ void layout_read(struct layout *layout, int fd, bool read_table)
 	struct stat status;
 	char path[64];
 
-	layout->table_was_read = read_table;
 	if (read_table)
 		layout->table_code = fd < 0 ? -EOPNOTSUPP : read_partitions(layout, fd);
 	if (fd < 0 || fstat(fd, &status) || !S_ISBLK(status.st_mode))

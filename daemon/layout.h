@@ -19,7 +19,6 @@ struct partition {
 };
 
 struct layout {
-	bool table_was_read;
 	int table_code; /* 0, or a negative errno: -ENOENT if the drive has no table */
 	struct partition *partitions;
 	unsigned partition_count;

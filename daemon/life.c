@@ -92,10 +92,10 @@ static void abandon_drives(struct daemon *daemon)
 	const struct bay *bay;
 
 	TAILQ_FOREACH(bay, &daemon->bays, link)
-		log_line(
-			LOG_ERR,
-			"drive \"%s\" has not finished; stopping without its last flush, so writes that no client flushed may be lost",
-			bay->name);
+		log_line(LOG_ERR, "drive \"%s\" has not finished; stopping without %s", bay->name,
+			 bay->was_open
+				 ? "its last flush, so writes that no client flushed may be lost"
+				 : "it");
 	if (daemon->control)
 		control_stop(daemon);
 	log_stop();
@@ -176,7 +176,7 @@ static void become_ready(struct life *life)
 	daemon->phase = DAEMON_RUNNING;
 	ev_timer_stop(daemon->loop, &life->pulse);
 	TAILQ_FOREACH(bay, &daemon->bays, link)
-		LIST_FOREACH(outlet, &bay->outlets, link)
+		TAILQ_FOREACH(outlet, &bay->outlets, link)
 			outlet_announce(outlet);
 	life->status_told = daemon_status(daemon);
 	log_line(LOG_INFO, "ready: %s", life->status_told.text);

@@ -1,13 +1,10 @@
 #include "daemon/outlet.h"
 
-#include <bsd/string.h>
-#include <errno.h>
 #include <stdlib.h>
 
 #include "daemon/control/control.h"
 #include "daemon/export/nbd/server.h"
 #include "daemon/export/ublk/ublk.h"
-#include "daemon/log.h"
 #include "daemon/placement.h"
 
 static struct outlet *outlet_of(struct message *message)
@@ -20,14 +17,14 @@ static bool is_ublk(const struct outlet *outlet)
 	return outlet->export->settings.via == BIOQ_VIA_UBLK;
 }
 
-static void tell_problem(struct daemon *daemon, const char *name, const struct bioq_error *error)
+/* `bioqctl status` shows the last such reason as the drive's problem. */
+static void tell_refusal(struct bay *bay, const char *name, const struct bioq_error *error)
 {
-	bool is_named = strncmp(error->text, "export \"", strlen("export \"")) == 0;
+	struct bioq_error told = daemon_tell_failure(bay->daemon, "export", name, error);
 
-	if (daemon->config->file && !is_named)
-		daemon_tell_problem(daemon, LOG_ERR, "export \"%s\": %s", name, error->text);
-	else
-		daemon_tell_problem(daemon, LOG_ERR, "%s", error->text);
+	bay->daemon->refused_exports++;
+	if (bay->drive->state == DRIVE_ONLINE)
+		bay->drive->problem = told;
 }
 
 static void destroyed(struct message *message)
@@ -35,7 +32,7 @@ static void destroyed(struct message *message)
 	struct outlet *outlet = outlet_of(message);
 	struct bay *bay = outlet->bay;
 
-	LIST_REMOVE(outlet, link);
+	TAILQ_REMOVE(&bay->outlets, outlet, link);
 	free(outlet);
 	bay_step_ends(bay);
 }
@@ -51,7 +48,8 @@ static void withdrawn(struct message *message)
 	struct outlet *outlet = outlet_of(message);
 
 	if (outlet->outcome.code)
-		tell_problem(outlet->bay->daemon, outlet->export->name, &outlet->outcome.error);
+		daemon_tell_failure(outlet->bay->daemon, "export", outlet->export->name,
+				    &outlet->outcome.error);
 	destroy(outlet);
 }
 
@@ -98,8 +96,7 @@ void outlet_dismiss(struct outlet *outlet)
 
 static void refuse(struct outlet *outlet, const struct bioq_error *error)
 {
-	outlet->bay->daemon->refused_exports++;
-	tell_problem(outlet->bay->daemon, outlet->export->name, error);
+	tell_refusal(outlet->bay, outlet->export->name, error);
 	unlist(outlet);
 }
 
@@ -159,7 +156,7 @@ void outlets_publish_on_nbd(struct bay *bay)
 {
 	struct outlet *outlet;
 
-	LIST_FOREACH(outlet, &bay->outlets, link)
+	TAILQ_FOREACH(outlet, &bay->outlets, link)
 		publish_on_nbd(outlet);
 }
 
@@ -172,30 +169,30 @@ static struct outlet *create(struct bay *bay, const struct bioq_section *section
 	if (!outlet ||
 	    export_create(&outlet->export, bay->drive, section->name, &section->values.export,
 			  range.offset_bytes, range.size_bytes, &error)) {
-		tell_problem(bay->daemon, section->name, &error);
+		tell_refusal(bay, section->name, &error);
 		free(outlet);
 		return NULL;
 	}
 	outlet->bay = bay;
-	LIST_INSERT_HEAD(&bay->outlets, outlet, link);
+	TAILQ_INSERT_TAIL(&bay->outlets, outlet, link);
 	return outlet;
 }
 
-static bool add(struct bay *bay, const struct bioq_section *section)
+static void add(struct bay *bay, const struct bioq_section *section)
 {
 	struct daemon *daemon = bay->daemon;
 	struct bioq_error error;
 	struct range range;
 
 	if (placement_choose(daemon->config, section, bay, &range, &error)) {
-		daemon_tell_problem(daemon, LOG_ERR, "%s", error.text);
-		return false;
+		tell_refusal(bay, section->name, &error);
+		return;
 	}
 
 	struct outlet *outlet = create(bay, section, range);
 
 	if (!outlet)
-		return false;
+		return;
 	outlet->listed = true;
 	TAILQ_INSERT_TAIL(&daemon->exports, outlet->export, link);
 	control_export_added(daemon, outlet->export);
@@ -203,17 +200,17 @@ static bool add(struct bay *bay, const struct bioq_section *section)
 		publish_on_ublk(outlet);
 	publish_on_nbd(outlet);
 	outlet_announce(outlet);
-	return true;
 }
 
 void outlets_add_missing(struct bay *bay)
 {
 	struct daemon *daemon = bay->daemon;
 
+	*bay->drive->problem.text = '\0';
 	BIOQ_SECTION_FOREACH(section, daemon->config, BIOQ_SCOPE_EXPORT)
 		if (bioq_export_is_on(section, bay->name) &&
 		    !daemon_find_export(daemon, section->name))
-			daemon->refused_exports += !add(bay, section);
+			add(bay, section);
 
 	/* A start or a reload sorts once, at its end. */
 	if (daemon->phase == DAEMON_RUNNING)
@@ -238,7 +235,7 @@ void outlets_dismiss_misplaced(struct bay *bay)
 {
 	struct outlet *outlet;
 
-	LIST_FOREACH(outlet, &bay->outlets, link) {
+	TAILQ_FOREACH(outlet, &bay->outlets, link) {
 		if (outlet->listed && !is_in_place(outlet)) {
 			outlet->misplaced = true;
 			outlet_dismiss(outlet);

@@ -12,7 +12,7 @@ struct outlet {
 	bool publishing; /* on ublk, and not yet answered */
 	bool misplaced;	 /* its range no longer holds what it did */
 	struct outcome outcome;
-	LIST_ENTRY(outlet) link;
+	TAILQ_ENTRY(outlet) link;
 };
 
 /* Makes every export that daemon->config puts on the bay's open drive, or reports why not. */

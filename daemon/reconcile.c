@@ -69,11 +69,12 @@ int reconcile_scout(struct daemon *daemon, const struct bioq_config *config,
 			bay_read_table(witness);
 	}
 	BIOQ_SECTION_FOREACH(drive, config, BIOQ_SCOPE_DRIVE) {
-		struct bay *bay;
-
 		if (find_witness(daemon, config, drive))
 			continue;
-		if (bay_create(&bay, daemon, config, drive, error))
+
+		struct bay *bay = bay_create(daemon, config, drive, error);
+
+		if (!bay)
 			return bioq_config_blame(config, drive, NULL, error);
 		bay_try(bay);
 	}
@@ -136,7 +137,7 @@ int reconcile_check(struct daemon *daemon, const struct bioq_config *config,
 		if (!stays(daemon, config, export) && check_arrival(daemon, config, export, error))
 			return -EINVAL;
 	TAILQ_FOREACH(bay, &daemon->bays, link)
-		LIST_FOREACH(outlet, &bay->outlets, link)
+		TAILQ_FOREACH(outlet, &bay->outlets, link)
 			if (outlet->listed && check_departure(outlet, config, error))
 				return -EBUSY;
 	return 0;
@@ -188,7 +189,7 @@ static void remove_unwanted(struct bay *bay, const struct bioq_config *config)
 		bay_retire(bay);
 		return;
 	}
-	LIST_FOREACH(outlet, &bay->outlets, link) {
+	TAILQ_FOREACH(outlet, &bay->outlets, link) {
 		if (!outlet->listed)
 			continue;
 

@@ -70,7 +70,7 @@ static const char *problem_of(const struct snapshot *snapshot)
 		return snapshot->drive->problem.text;
 	if (snapshot->flush_failed)
 		return "a flush failed, so writes may be lost and every later flush fails too";
-	return "";
+	return snapshot->drive->problem.text;
 }
 
 static int visit(struct inquiry *inquiry, struct snapshot *snapshot)

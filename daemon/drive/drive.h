@@ -29,7 +29,7 @@ struct drive {
 	TAILQ_ENTRY(drive) link;
 	struct bioq_drive_settings settings;
 	enum drive_state state;
-	struct bioq_error problem; /* why it is not online */
+	struct bioq_error problem; /* why it is not online, or lacks an export */
 	struct backend_info info;  /* of the last open that succeeded */
 
 	/* The drive thread's. */

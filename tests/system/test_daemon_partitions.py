@@ -104,7 +104,7 @@ def test_an_export_that_does_not_fit_leaves_the_others_alone(tmp_path):
     with Daemon.for_config(tmp_path, sections) as daemon:
         assert export_names(daemon) == ["a"]
         assert "give offset and size instead" in daemon.log()
-        assert "use multiples of 4096 bytes" in daemon.log()
+        assert "use multiples of 4096 bytes" in daemon.ctl("status", status=None).stdout
 
 
 def test_two_partitions_of_one_disk_are_reported(tmp_path, image):
