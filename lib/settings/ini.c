@@ -12,7 +12,7 @@
 
 #include "lib/settings/config.h"
 
-#define BLANKS " \t"
+#define BLANKS " \t\f\v"
 
 enum {
 	LINE_SIZE = BIOQ_TEXT_SIZE + 128
@@ -221,10 +221,11 @@ static const char *find_comment(const char *start, const char *end)
 
 /* What comes along unseen when text is copied from a web page or a word processor. */
 static const struct lookalike {
-	const char *pasted, *meant;
+	const char *pasted;
+	char meant;
 } lookalikes[] = {
-	{ "\u00a0", " " }, { "\u202f", " " },  { "\ufeff", "" },
-	{ "\u200b", "" },  { "\u201c", "\"" }, { "\u201d", "\"" },
+	{ "\u00a0", ' ' }, { "\u202f", ' ' }, { "\ufeff", ' ' },
+	{ "\u200b", ' ' }, { "\u201c", '"' }, { "\u201d", '"' },
 };
 
 static const struct lookalike *find_lookalike(const char *at, const char *end)
@@ -246,10 +247,9 @@ static size_t take_line(struct reader *reader, char *line, size_t size)
 
 	while (at < end && *at != '\n' && *at != '\r') {
 		const struct lookalike *lookalike = *at & 0x80 ? find_lookalike(at, end) : NULL;
-		const char *meant = lookalike ? lookalike->meant : at;
 
-		if (length < size - 1 && (!lookalike || *meant))
-			line[length++] = *meant;
+		if (length < size - 1)
+			line[length++] = (char)(lookalike ? lookalike->meant : *at);
 		at += lookalike ? strlen(lookalike->pasted) : 1;
 	}
 	if (end - at >= 2 && at[0] == '\r' && at[1] == '\n')

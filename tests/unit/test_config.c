@@ -113,6 +113,7 @@ static void mistakes_are_named_with_their_line(void **state)
 		{ DRIVE "path = /b\n", "f:3: drive \"d\": path is already on line 2" },
 		{ DRIVE "fifo\nslice = 1s\n", "f:3: drive \"d\": write KEY = VALUE" },
 		{ DRIVE "  fifo", "f:3: drive \"d\": write KEY = VALUE" },
+		{ DRIVE "\ffifo", "f:3: drive \"d\": write KEY = VALUE" },
 		{ DRIVE "weight = 5\n", "f:3: drive \"d\": weight belongs to each export" },
 		{ DRIVE "colour = red\n",
 		  "f:3: drive \"d\": unknown key \"colour\"; use one of path," },
