@@ -7,4 +7,8 @@ if FUZZING
 noinst_PROGRAMS += tests/fuzz/fuzz_nbd_handshake
 tests_fuzz_fuzz_nbd_handshake_LDFLAGS = $(FUZZ_LDFLAGS)
 tests_fuzz_fuzz_nbd_handshake_LDADD = $(DAEMON_LIBS)
+
+noinst_PROGRAMS += tests/fuzz/fuzz_nbd_requests
+tests_fuzz_fuzz_nbd_requests_LDFLAGS = $(FUZZ_LDFLAGS)
+tests_fuzz_fuzz_nbd_requests_LDADD = $(DAEMON_LIBS)
 endif
