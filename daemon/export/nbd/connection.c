@@ -63,8 +63,17 @@ void connection_drop(struct connection *connection, const char *why)
 	wake(connection);
 }
 
+/* A socket is reported writable only when it is half empty, so try it before judging the peer. */
+static void suspect(struct connection *connection)
+{
+	connection->suspected = true;
+	connection->output_blocked = false;
+	wake(connection);
+}
+
 static void drop_if_stalled(struct connection *connection)
 {
+	connection->suspected = false;
 	if (has_stalled(&connection->output_stall, connection->loop->now_ns))
 		connection_drop(connection, "it has stopped reading its replies");
 	if (has_stalled(&connection->input_stall, connection->loop->now_ns))
@@ -175,6 +184,8 @@ static void serve(struct loop_task *task)
 	if (!connection->reset)
 		reply_send(connection);
 	intake_run(connection);
+	if (connection->suspected)
+		drop_if_stalled(connection);
 	if (connection->reset)
 		connection_drop(connection, NULL);
 	if (connection->dead) {
@@ -197,7 +208,7 @@ static void on_stop_timer(struct loop_timer *timer)
 {
 	struct connection *connection = container_of(timer, struct connection, stop_timer);
 
-	drop_if_stalled(connection);
+	suspect(connection);
 	loop_timer_set(connection->loop, timer, connection->loop->now_ns + STALL_NS / 4);
 }
 
@@ -221,7 +232,7 @@ static void on_room(struct client *client)
 
 static void on_squeezed(struct client *client)
 {
-	drop_if_stalled(connection_of(client));
+	suspect(connection_of(client));
 }
 
 static void on_stop(struct client *client)
