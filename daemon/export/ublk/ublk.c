@@ -110,10 +110,10 @@ static int start(struct ublk_device *device, struct ublk_driver *driver, struct 
 		return bioq_fail(error, code, "cannot start %s: %s", path.text, strerror(-code));
 
 	device->started = true;
-	if (!acquired->adopted)
+	if (acquired->adopted)
+		log_line(LOG_INFO, "export \"%s\": resumed %s", device->export->name, path.text);
+	else
 		ublk_tune_queue(acquired->id, acquired->depth, device->export);
-	log_line(LOG_INFO, "export \"%s\": %s %s", device->export->name,
-		 acquired->adopted ? "resumed" : "serving", path.text);
 	return ublk_set_cache_mode(acquired->id, device->export, error);
 }
 
