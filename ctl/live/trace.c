@@ -1,0 +1,212 @@
+/* trace.c - `bioqctl trace`: a line for each request, as it finishes. */
+#include <inttypes.h>
+#include <poll.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include "ctl/live/query.h"
+#include "lib/stats/trace.h"
+
+#define LINE_FOR_PEOPLE "%-15s %-8s %-8s %-7s %14s %5s %7s %8s %7s %s\n"
+#define LINE_FOR_SCRIPTS "%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\n"
+
+struct trace {
+	struct query *query;
+	uint64_t deadline_ns;
+	uint64_t requests;
+	uint64_t dropped;
+	bool stop_sent;
+};
+
+static volatile sig_atomic_t interrupted;
+
+static void note_interrupt(int signal)
+{
+	interrupted = true;
+}
+
+/* The first signal ends the trace in good order, and a second ends the program. */
+static void catch_signals(sigset_t *caught)
+{
+	struct sigaction action = { .sa_handler = note_interrupt,
+				    .sa_flags = SA_RESETHAND | SA_RESTART };
+
+	sigemptyset(caught);
+	sigaddset(caught, SIGINT);
+	sigaddset(caught, SIGTERM);
+	sigaction(SIGINT, &action, NULL);
+	sigaction(SIGTERM, &action, NULL);
+}
+
+/* The longest part of the wait, whether it was in a stream, and how it failed. */
+static const char *notes_on(char notes[256], const struct bioq_trace_line *line)
+{
+	const struct bioq_timing *timing = &line->record.timing;
+	enum bioq_cause longest = 0;
+	int used = 0;
+
+	for (enum bioq_cause cause = 1; cause < BIOQ_CAUSE_COUNT; cause++)
+		if (timing->wait_ns[cause] > timing->wait_ns[longest])
+			longest = cause;
+	if (timing->in_stream)
+		used += sprintf(notes + used, " in_stream");
+	if (timing->wait_ns[longest])
+		used += sprintf(notes + used, " wait=%s", bioq_cause_name(longest));
+	if (line->behind[0])
+		used += sprintf(notes + used, " behind=%s", line->behind);
+	if (timing->overtaken)
+		used += sprintf(notes + used, " overtaken=%" PRIu32, timing->overtaken);
+	if (line->record.error)
+		used += sprintf(notes + used, " error=%d", -line->record.error);
+	return used ? notes + 1 : "-";
+}
+
+static void print_request(const struct ctl_options *options, const struct bioq_trace_line *line)
+{
+	const struct bioq_record *record = &line->record;
+	char offset[24], notes[256];
+
+	snprintf(offset, sizeof(offset), "%" PRIu64, record->offset);
+	printf(options->no_headings ? LINE_FOR_SCRIPTS : LINE_FOR_PEOPLE,
+	       cell_of_instant(options, record->timing.arrived_ns).text, line->drive, line->export,
+	       bioq_op_name(record->op), offset, cell_of_bytes(options, record->bytes).text,
+	       cell_of_duration(options, bioq_queue_ns(record)).text,
+	       cell_of_duration(options, bioq_drive_ns(record)).text,
+	       cell_of_duration(options, bioq_total_ns(record)).text, notes_on(notes, line));
+}
+
+/* JSON is passed on unread, so that it keeps up with a fast drive.  Only a loss ends in a digit. */
+static bool may_be_loss(const char *text, size_t length)
+{
+	return length < 3 || (text[length - 3] >= '0' && text[length - 3] <= '9');
+}
+
+static int take_line(struct trace *trace, const char *text, size_t length)
+{
+	const struct ctl_options *options = trace->query->options;
+	struct bioq_trace_line line;
+	struct bioq_error error;
+
+	line.dropped = 0;
+	if ((!options->json || may_be_loss(text, length)) &&
+	    bioq_trace_read(&line, text, length, &error))
+		return ctl_fail("cannot read bioqd's trace: %s", error.text);
+	trace->dropped += line.dropped;
+	trace->requests += !line.dropped;
+	if (options->json)
+		fwrite_unlocked(text, 1, length, stdout);
+	else if (line.dropped)
+		printf("# %" PRIu64 " requests of export %s were dropped here\n", line.dropped,
+		       line.export);
+	else
+		print_request(options, &line);
+	return 0;
+}
+
+static bool has_enough(const struct trace *trace)
+{
+	return trace->query->count && trace->requests == trace->query->count;
+}
+
+/* Returns when there is something to read, or it is time to stop. */
+static void await_lines(struct trace *trace, const sigset_t *caught)
+{
+	struct pollfd readable = { .fd = trace->query->link.fd, .events = POLLIN };
+	uint64_t now_ns = ctl_now_ns();
+	uint64_t left_ns = trace->deadline_ns - MIN(now_ns, trace->deadline_ns);
+	const struct timespec left = { (time_t)(left_ns / NS_PER_S), (long)(left_ns % NS_PER_S) };
+	sigset_t usual;
+
+	sigprocmask(SIG_BLOCK, caught, &usual);
+	bool timed_out = !left_ns || (!interrupted && ppoll(&readable, 1, &left, &usual) == 0);
+
+	sigprocmask(SIG_SETMASK, &usual, NULL);
+	if (interrupted || timed_out) {
+		link_send(&trace->query->link, "{\"command\":\"stop\"}\n");
+		trace->stop_sent = true;
+	}
+}
+
+static int follow(struct trace *trace, const sigset_t *caught)
+{
+	struct link *link = &trace->query->link;
+
+	for (;;) {
+		const char *text;
+		size_t length;
+
+		while (!has_enough(trace) && (text = link_take_line(link, &length)))
+			if (take_line(trace, text, length))
+				return 1;
+		if (has_enough(trace) || fflush(stdout) != 0)
+			return 0; /* main() reports a failure to write */
+		if (!trace->stop_sent)
+			await_lines(trace, caught);
+
+		ssize_t received = link_receive(link);
+
+		if (received == 0)
+			return trace->stop_sent
+				       ? 0
+				       : ctl_fail("the trace ends here: bioqd has stopped");
+		if (received < 0 && received != -EINTR)
+			return ctl_fail("the trace ends here: %s", strerror((int)-received));
+	}
+}
+
+static int begin(struct query *query, sigset_t *caught)
+{
+	struct bioq_error error;
+	struct json_object *reply = link_ask(&query->link, query->request, &error);
+
+	if (!reply)
+		return ctl_fail("%s", error.text);
+
+	uint64_t traced = get_count(reply, "traced_exports");
+	uint64_t missed = get_count(reply, "missed_exports");
+
+	json_object_put(reply);
+	catch_signals(caught);
+	if (missed)
+		ctl_fail("%" PRIu64 " of the exports cannot be traced; see bioqctl status", missed);
+	fprintf(stderr, "bioqctl: tracing %" PRIu64 " export%s; Ctrl-C stops\n", traced,
+		traced == 1 ? "" : "s");
+	return 0;
+}
+
+static int run(struct query *query)
+{
+	static char output_buffer[256 * 1024];
+	struct trace trace = { .query = query, .deadline_ns = BIOQ_NEVER };
+	sigset_t caught;
+
+	if (begin(query, &caught))
+		return 1;
+	if (query->duration_ns)
+		trace.deadline_ns = ctl_now_ns() + query->duration_ns;
+	setvbuf(stdout, output_buffer, _IOFBF, sizeof(output_buffer));
+	if (!query->options->json && !query->options->no_headings)
+		printf(LINE_FOR_PEOPLE, "TIME", "DRIVE", "EXPORT", "OP", "OFFSET", "SIZE", "QUEUE",
+		       "IN-DRIVE", "TOTAL", "NOTES");
+
+	int status = follow(&trace, &caught);
+
+	if (trace.dropped)
+		ctl_fail("%" PRIu64
+			 " requests were dropped, because the trace was not read fast enough; "
+			 "use --json into a file, or a filter",
+			 trace.dropped);
+	return status;
+}
+
+const struct live_command live_trace = {
+	.name = "trace",
+	.asks = "trace",
+	.arguments = "",
+	.letters = "deosSnt",
+	.help = "Prints a line for each request as it finishes, until Ctrl-C.  TIME is its arrival,\n"
+		"and OFFSET counts from the start of the drive.  A slow reader never delays I/O:\n"
+		"requests are dropped from the trace instead, and a line says how many.\n"
+		"Save it with --json for bioqctl report and bioqctl replay.\n",
+	.run = run,
+};

@@ -1,0 +1,211 @@
+#include "ctl/table.h"
+
+#include <err.h>
+#include <inttypes.h>
+#include <libsmartcols.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <time.h>
+#include <unistd.h>
+
+struct table {
+	const struct ctl_options *options;
+	struct libscols_table *scols;
+	struct libscols_line *row;
+	size_t next_cell;
+};
+
+static void *must_have(void *memory)
+{
+	if (!memory)
+		errx(1, "out of memory");
+	return memory;
+}
+
+struct table *table_new(const struct ctl_options *options, const char *headings)
+{
+	struct table *table = must_have(calloc(1, sizeof(*table)));
+	char *copy = must_have(strdup(headings));
+
+	table->options = options;
+	table->scols = must_have(scols_new_table());
+	scols_table_set_termforce(table->scols, SCOLS_TERMFORCE_NEVER);
+	scols_table_enable_noencoding(table->scols, true); /* table_text() has done that */
+	for (char *rest = copy; rest;)
+		must_have(scols_table_new_column(table->scols, strsep(&rest, " "), 0, 0));
+	free(copy);
+	return table;
+}
+
+void table_row(struct table *table)
+{
+	table->row = must_have(scols_table_new_line(table->scols, NULL));
+	table->next_cell = 0;
+}
+
+void table_text(struct table *table, const char *text)
+{
+	char printable[4096];
+
+	bioq_printable(printable, sizeof(printable), *text ? text : "-");
+	if (scols_line_set_data(table->row, table->next_cell++, printable))
+		must_have(NULL);
+}
+
+static void add_number(struct table *table, const char *text)
+{
+	scols_column_set_flags(scols_table_get_column(table->scols, table->next_cell),
+			       SCOLS_FL_RIGHT);
+	table_text(table, text);
+}
+
+static struct bioq_figure exactly(uint64_t count)
+{
+	struct bioq_figure figure;
+
+	snprintf(figure.text, sizeof(figure.text), "%" PRIu64, count);
+	return figure;
+}
+
+struct bioq_figure cell_of_duration(const struct ctl_options *options, uint64_t ns)
+{
+	return options->parsable ? exactly((ns + NS_PER_US / 2) / NS_PER_US)
+				 : bioq_format_duration(ns);
+}
+
+struct bioq_figure cell_of_bytes(const struct ctl_options *options, uint64_t bytes)
+{
+	return options->parsable ? exactly(bytes) : bioq_format_bytes(bytes);
+}
+
+struct bioq_figure cell_of_instant(const struct ctl_options *options, uint64_t ns)
+{
+	time_t seconds = (time_t)(ns / NS_PER_S);
+	struct bioq_figure figure;
+	struct tm local;
+
+	if (options->parsable || !localtime_r(&seconds, &local))
+		return exactly(ns / NS_PER_US);
+	snprintf(figure.text, sizeof(figure.text), "%02d:%02d:%02d.%06" PRIu64, local.tm_hour,
+		 local.tm_min, local.tm_sec, ns % NS_PER_S / NS_PER_US);
+	return figure;
+}
+
+void table_count(struct table *table, uint64_t count)
+{
+	add_number(table, exactly(count).text);
+}
+
+void table_duration(struct table *table, uint64_t ns)
+{
+	add_number(table, cell_of_duration(table->options, ns).text);
+}
+
+void table_bytes(struct table *table, uint64_t bytes)
+{
+	add_number(table, cell_of_bytes(table->options, bytes).text);
+}
+
+void table_real(struct table *table, double real)
+{
+	char text[32];
+
+	snprintf(text, sizeof(text), "%.3f", real);
+	add_number(table, table->options->parsable ? text : bioq_format_count(real).text);
+}
+
+void table_percent(struct table *table, double percent)
+{
+	char text[32];
+
+	snprintf(text, sizeof(text), table->options->parsable ? "%.1f" : "%.0f%%", percent);
+	add_number(table, text);
+}
+
+void table_skip(struct table *table)
+{
+	table_text(table, "");
+}
+
+static bool is_hidden(struct libscols_table *scols, size_t column)
+{
+	return scols_column_is_hidden(scols_table_get_column(scols, column));
+}
+
+static const char *heading_of(struct libscols_table *scols, size_t column)
+{
+	return scols_cell_get_data(scols_column_get_header(scols_table_get_column(scols, column)));
+}
+
+static const char *cell_at(struct libscols_line *row, size_t column)
+{
+	const char *text = scols_cell_get_data(scols_line_get_cell(row, column));
+
+	return text ? text : "-";
+}
+
+static size_t width_of(struct libscols_table *scols)
+{
+	struct libscols_iter *rows = must_have(scols_new_iter(SCOLS_ITER_FORWARD));
+	size_t total = 0;
+
+	for (size_t column = 0; column < scols_table_get_ncols(scols); column++) {
+		size_t width = strlen(heading_of(scols, column));
+		struct libscols_line *row;
+
+		scols_reset_iter(rows, SCOLS_ITER_FORWARD);
+		while (scols_table_next_line(scols, rows, &row) == 0)
+			width = MAX(width, strlen(cell_at(row, column)));
+		if (!is_hidden(scols, column))
+			total += width + (total > 0);
+	}
+	scols_free_iter(rows);
+	return total;
+}
+
+static void hide(struct libscols_table *scols, const char *heading)
+{
+	for (size_t column = 0; column < scols_table_get_ncols(scols); column++)
+		if (strcmp(heading, heading_of(scols, column)) == 0)
+			scols_column_set_flags(scols_table_get_column(scols, column),
+					       SCOLS_FL_HIDDEN);
+}
+
+void table_fit(struct table *table, const char *headings)
+{
+	struct winsize terminal;
+
+	if (table->options->no_headings || ioctl(STDOUT_FILENO, TIOCGWINSZ, &terminal) != 0 ||
+	    !terminal.ws_col)
+		return;
+
+	char *copy = must_have(strdup(headings));
+
+	for (char *groups = copy; groups && width_of(table->scols) > terminal.ws_col;)
+		for (char *group = strsep(&groups, ","); group;)
+			hide(table->scols, strsep(&group, " "));
+	free(copy);
+}
+
+/* libsmartcols's own raw output would turn the spaces of a sentence into \x20. */
+static void print_with_tabs(struct libscols_table *scols)
+{
+	struct libscols_iter *rows = must_have(scols_new_iter(SCOLS_ITER_FORWARD));
+	size_t columns = scols_table_get_ncols(scols);
+	struct libscols_line *row;
+
+	while (scols_table_next_line(scols, rows, &row) == 0)
+		for (size_t column = 0; column < columns; column++)
+			printf("%s%c", cell_at(row, column), column + 1 < columns ? '\t' : '\n');
+	scols_free_iter(rows);
+}
+
+void table_print(struct table *table)
+{
+	if (table->options->no_headings)
+		print_with_tabs(table->scols);
+	else
+		scols_print_table(table->scols);
+	scols_unref_table(table->scols);
+	free(table);
+}
