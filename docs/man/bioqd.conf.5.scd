@@ -35,7 +35,7 @@ be in quotes. In sizes, K, M, G and T are powers of 1024. Times take a unit: *80
 
 A key marked _Live_ can change while requests flow, by a reload or *bioqctl set*.
 
-@KEYS@
+@GENERATED@
 
 # EXAMPLE
 
