@@ -2,3 +2,9 @@ ctl_bioqctl_SOURCES += ctl/cli.c ctl/cli.h ctl/commands.h ctl/main.c ctl/table.c
 	ctl/live/hist.c ctl/live/link.c ctl/live/link.h ctl/live/metrics.c \
 	ctl/live/query.c ctl/live/query.h ctl/live/settings.c ctl/live/slow.c \
 	ctl/live/stat.c ctl/live/status.c ctl/live/trace.c
+
+if WITH_TOP
+ctl_bioqctl_SOURCES += ctl/live/top.c ctl/live/top.h ctl/live/top_draw.c
+else
+ctl_bioqctl_SOURCES += ctl/live/top_absent.c
+endif

@@ -13,6 +13,7 @@ static const struct command {
 } commands[] = {
 	{ "status", "drives, exports, streams, and any trouble", .live = &live_status },
 	{ "stat", "rates and latencies, like iostat -x", .live = &live_stat },
+	{ "top", "every drive on one live screen", .live = &live_top },
 	{ "hist", "distributions of latency", .live = &live_hist },
 	{ "slow", "the slowest recent requests, and why", .live = &live_slow },
 	{ "trace", "a line for each request", .live = &live_trace },

@@ -124,3 +124,13 @@ static inline struct json_object *array_item(const struct json_object *array, si
 	for (size_t item##_at = 0; array_item(array, item##_at); item##_at++)                      \
 		for (struct json_object * (item) = array_item(array, item##_at); (item);           \
 		     (item) = NULL)
+
+/* The first object of the array whose member `key` is `text`, or NULL. */
+static inline struct json_object *array_find(const struct json_object *array, const char *key,
+					     const char *text)
+{
+	ARRAY_FOREACH(item, array)
+		if (strcmp(get_text(item, key), text) == 0)
+			return item;
+	return NULL;
+}
