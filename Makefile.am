@@ -30,7 +30,12 @@ TESTS = $(check_PROGRAMS)
 noinst_PROGRAMS =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = LICENSE autogen.sh check pytest.ini tools
+EXTRA_DIST = LICENSE autogen.sh pytest.ini tools .clang-format .clang-tidy .flake8
+
+# ./check cannot be in EXTRA_DIST, where make would take it for the target of that name.
+dist-hook:
+	cp -p $(srcdir)/check $(distdir)/
+	find $(distdir) -name __pycache__ -prune -exec rm -rf {} +
 
 include lib/sched/local.mk
 include lib/settings/local.mk
