@@ -119,7 +119,8 @@ static struct frame time_frame(const struct drive_survey *survey)
 {
 	const struct grid_axis *time = &survey->heat.x;
 
-	return (struct frame){ cell_start(time, time->first), cell_start(time, time->last + 1) };
+	return (struct frame){ .left = cell_start(time, time->first),
+			       .right = cell_start(time, time->last + 1) };
 }
 
 /* The cells with weights from `least` to below `limit`, as strokes along the rows. */
@@ -233,7 +234,7 @@ static void draw_waits(FILE *out, const struct drive_survey *survey, const struc
 void chart_offsets(FILE *out, const struct drive_survey *survey, const struct trace *trace)
 {
 	static const struct shade shades[SHADES] = {
-		{ 1, "#a9b7c6" },      { 10000, "#3d8bc9" },   { 50000, "#27a376" },
+		{ 1, "#8896a6" },      { 10000, "#3d8bc9" },   { 50000, "#27a376" },
 		{ 200000, "#e9a400" }, { 1000000, "#d62f28" }, { 5000000, "#6a1478" },
 	};
 	const struct grid *grid = &survey->offsets;
@@ -267,7 +268,7 @@ static void draw_curve(FILE *out, const struct frame *frame, const struct bioq_h
 	enum {
 		POINTS = 160
 	};
-	double most_nines = fmin(log10((double)latency->count), frame->right), x = 0, y = 0;
+	double most_nines = fmin(log10(2 * (double)latency->count), frame->right), x = 0, y = 0;
 
 	fprintf(out, "<polyline class='curve' stroke='%s' points='", colour);
 	for (int i = 0; i <= POINTS; i++) {
@@ -284,7 +285,7 @@ static void draw_curve(FILE *out, const struct frame *frame, const struct bioq_h
 void chart_percentiles(FILE *out, const struct drive_survey *survey)
 {
 	const struct bioq_histogram *all = &survey->all.latency;
-	struct frame frame = { .right = fmax(2, ceil(log10((double)all->count))),
+	struct frame frame = { .right = fmax(2, ceil(log10(2 * (double)all->count))),
 			       .bottom = floor(decades(bioq_histogram_percentile(all, 0))),
 			       .top = floor(decades(all->max_ns)) + 1 };
 

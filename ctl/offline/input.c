@@ -17,7 +17,7 @@ struct input {
 	struct blk_pairer *pairer;
 	struct trace_drive *last_drive;
 	bool from_bioqctl;
-	uint64_t found, taken, dropped, bad_lines;
+	uint64_t found, dropped, bad_lines;
 	char other_drive[BIOQ_NAME_SIZE]; /* one that --drive left out */
 };
 
@@ -113,7 +113,7 @@ static int offer(struct input *input, const char *drive_name, const char *source
 	struct trace_drive *drive = input->last_drive;
 	struct trace_request request = { drive, find_source(drive, source), behind, record };
 
-	input->taken++;
+	input->trace->requests++;
 	drive->requests++;
 	drive->first_ns = MIN(drive->first_ns, record->timing.arrived_ns);
 	drive->last_ns = MAX(drive->last_ns, record->timing.completed_ns);
@@ -170,6 +170,11 @@ static int read_line(struct input *input, const struct line *line)
 				 LINE_BYTES_MAX - 1);
 	if (*start == '{')
 		return read_bioqctl_line(input, line);
+
+	if (strncmp(start, "TIME ", 5) == 0)
+		return bioq_fail(
+			input->error, -ENOTSUP,
+			"this is the table for people, whose figures are rounded; record with `bioqctl --json trace`");
 
 	/* bioqctl's own messages get into a trace through 2>&1 or nohup. */
 	if (start == line->text + line->length || strncmp(start, "bioqctl: ", 9) == 0 ||
@@ -244,14 +249,14 @@ static void note_losses(struct input *input)
 
 int trace_read(struct trace *trace, struct bioq_error *error)
 {
-	struct input input = { trace, error, blk_pairer_new(offer_paired, &input) };
+	struct input input = { trace, error, .pairer = blk_pairer_new(offer_paired, &input) };
 	int code = -ENOMEM;
 
 	if (input.pairer)
 		code = lines_read(trace->options.path, trace_name(trace), take_line, &input, error);
 	if (code == -ENOMEM)
 		bioq_fail(error, code, "out of memory; choose one drive with --drive");
-	if (code == 0 && !input.taken)
+	if (code == 0 && !trace->requests)
 		code = fail_empty(&input);
 	if (code == 0)
 		note_losses(&input);

@@ -49,6 +49,7 @@ struct trace {
 	void *context;
 
 	bool from_blkparse;
+	uint64_t requests;
 	uint64_t origin_ns; /* what people are shown as time 0 */
 	unsigned drive_count;
 	struct trace_drive *drives[TRACE_DRIVES_MAX];

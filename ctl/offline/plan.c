@@ -161,7 +161,7 @@ static void fill_lanes(struct plan *plan)
 
 static void set_conditions(struct plan *plan, const struct plan_lane *lane)
 {
-	struct timers outstanding = { plan->heap };
+	struct timers outstanding = { .heap = plan->heap };
 	uint64_t answered_ns = 0, sent_ns = 0;
 
 	for (uint32_t i = lane->first; i != PLAN_NONE; i = plan->steps[i].next) {

@@ -148,8 +148,17 @@ int replay_run(struct replay *replay, struct bioq_error *error)
 	return 0;
 }
 
+int replay_set_model(struct replay *replay, const char *name, struct bioq_error *error)
+{
+	replay->model_name = name;
+	return bioq_model_spec_parse(&replay->model, name, error);
+}
+
 void replay_init(struct replay *replay)
 {
+	struct bioq_error unused;
+
+	replay_set_model(replay, "nearline", &unused);
 	replay->trace.take = take_request;
 	replay->trace.context = replay;
 	replay->last_policy = BIOQ_POLICY_COUNT - 1;

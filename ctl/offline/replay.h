@@ -42,6 +42,7 @@ struct replay {
 
 /* `replay` is all zero. */
 void replay_init(struct replay *replay);
+int replay_set_model(struct replay *replay, const char *name, struct bioq_error *error);
 void replay_release(struct replay *replay);
 
 int replay_run(struct replay *replay, struct bioq_error *error);

@@ -38,7 +38,7 @@ static void keep_if_slow(struct drive_survey *survey, const struct trace_request
 	survey->slow_count = MIN(survey->slow_count + 1, SURVEY_SLOWEST);
 	memmove(slowest + rank + 1, slowest + rank,
 		(survey->slow_count - rank - 1) * sizeof(*slowest));
-	slowest[rank] = (struct slow_request){ *request->record, request->source };
+	slowest[rank] = (struct slow_request){ *request->record, .source = request->source };
 	strlcpy(slowest[rank].behind, request->behind, sizeof(slowest[rank].behind));
 }
 

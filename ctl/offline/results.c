@@ -1,0 +1,236 @@
+#include "ctl/offline/results.h"
+
+#include <bsd/string.h>
+#include <ctype.h>
+#include <stdio.h>
+
+#include "ctl/cli.h"
+#include "ctl/offline/arguments.h"
+#include "ctl/table.h"
+
+static const struct {
+	const char *key, *words;
+} kinds[PLAN_KIND_COUNT] = {
+	[PLAN_SCATTERED_READ] = { "scattered_read", "scattered reads" },
+	[PLAN_SCATTERED_WRITE] = { "scattered_write", "scattered writes" },
+	[PLAN_FLUSH] = { "flush", "flushes" },
+	[PLAN_OTHER] = { "other", "trim, zero, extents" },
+	[PLAN_STREAM_READ] = { "stream_read", "stream reads" },
+	[PLAN_STREAM_WRITE] = { "stream_write", "stream writes" },
+};
+
+/* Column 0 is the recording, and the policies follow. */
+static unsigned column_count(const struct replay *replay)
+{
+	return 2 + replay->last_policy - replay->first_policy;
+}
+
+static const char *column_name(const struct replay *replay, unsigned column)
+{
+	return column ? bioq_policy_name(replay->first_policy + column - 1) : "recorded";
+}
+
+static const struct outcome *outcome_at(const struct replay *replay, unsigned drive,
+					unsigned column)
+{
+	return column ? &replay->drives[drive]->players[replay->first_policy + column - 1].outcome
+		      : &replay->drives[drive]->recorded;
+}
+
+static const char *export_name(const struct replay *replay, unsigned drive, unsigned tenant)
+{
+	return replay->trace.from_blkparse ? "all" : replay->trace.drives[drive]->sources[tenant];
+}
+
+/* Which requests a row is about. */
+struct group {
+	const struct replay *replay;
+	const struct ctl_options *options;
+	struct table *table;
+	unsigned drive, tenant;
+	enum plan_kind kind;
+};
+
+static const struct figures *figures_at(const struct group *group, unsigned column)
+{
+	return &outcome_at(group->replay, group->drive, column)
+			->tenants[group->tenant][group->kind];
+}
+
+/* People get the labels once for a group; scripts get them on every row. */
+static void begin_row(const struct group *group, const char *export, const char *requests,
+		      uint64_t count, const char *figure, bool first)
+{
+	bool for_script = group->options->no_headings, labelled = first || for_script;
+
+	table_row(group->table);
+	if (for_script)
+		table_text(group->table, group->replay->trace.drives[group->drive]->name);
+	if (for_script || !group->replay->trace.from_blkparse)
+		table_text(group->table, labelled ? export : " ");
+	table_text(group->table, labelled ? requests : " ");
+	if (labelled)
+		table_count(group->table, count);
+	else
+		table_text(group->table, " ");
+	table_text(group->table, figure);
+}
+
+static void begin_group_row(const struct group *group, const char *figure, bool first)
+{
+	begin_row(group, export_name(group->replay, group->drive, group->tenant),
+		  group->options->no_headings ? kinds[group->kind].key : kinds[group->kind].words,
+		  figures_at(group, 0)->latency.count, figure, first);
+}
+
+static void add_group(const struct group *group)
+{
+	unsigned columns = column_count(group->replay);
+
+	if (plan_is_stream(group->kind)) {
+		begin_group_row(group, "MB/s", true);
+		for (unsigned i = 0; i < columns; i++)
+			table_real(group->table,
+				   (double)figures_bytes_per_s(figures_at(group, i)) / 1e6);
+	} else {
+		begin_group_row(group, "mean", true);
+		for (unsigned i = 0; i < columns; i++)
+			table_duration(group->table,
+				       bioq_histogram_mean(&figures_at(group, i)->latency));
+	}
+	begin_group_row(group, "p99", false);
+	for (unsigned i = 0; i < columns; i++)
+		table_duration(group->table,
+			       bioq_histogram_percentile(&figures_at(group, i)->latency, 99));
+	begin_group_row(group, "max", false);
+	for (unsigned i = 0; i < columns; i++)
+		table_duration(group->table, figures_at(group, i)->latency.max_ns);
+}
+
+static struct table *new_table(const struct replay *replay, const struct ctl_options *options)
+{
+	char headings[128];
+
+	snprintf(headings, sizeof(headings), "%sREQUESTS COUNT FIGURE",
+		 options->no_headings	       ? "DRIVE EXPORT "
+		 : replay->trace.from_blkparse ? ""
+					       : "EXPORT ");
+	for (unsigned i = 0; i < column_count(replay); i++) {
+		strlcat(headings, " ", sizeof(headings));
+		strlcat(headings, column_name(replay, i), sizeof(headings));
+	}
+	for (char *letter = headings; *letter; letter++)
+		*letter = (char)toupper(*letter);
+	return table_new(options, headings);
+}
+
+static void print_drive(const struct replay *replay, const struct ctl_options *options,
+			unsigned drive)
+{
+	const struct trace_drive *traced = replay->trace.drives[drive];
+	struct group group = { replay, options, new_table(replay, options), .drive = drive };
+	char name[4 * BIOQ_NAME_SIZE];
+
+	for (group.tenant = 0; group.tenant < replay->drives[drive]->tenant_count; group.tenant++)
+		for (group.kind = 0; group.kind < PLAN_KIND_COUNT; group.kind++)
+			if (figures_at(&group, 0)->latency.count)
+				add_group(&group);
+	begin_row(&group, "", "all", traced->requests, "elapsed", true);
+	for (unsigned i = 0; i < column_count(replay); i++)
+		table_duration(group.table, outcome_at(replay, drive, i)->elapsed_ns);
+
+	if (!options->no_headings)
+		printf("%sDrive %s as recorded, and simulated on the model %s\n\n",
+		       drive ? "\n" : "", bioq_printable(name, sizeof(name), traced->name),
+		       replay->model_name);
+	table_print(group.table);
+}
+
+void results_print_table(const struct replay *replay, const struct ctl_options *options)
+{
+	for (unsigned drive = 0; drive < replay->trace.drive_count; drive++)
+		print_drive(replay, options, drive);
+	trace_print_notes(&replay->trace);
+}
+
+static void add_number(struct json_object *object, const char *key, uint64_t number)
+{
+	json_object_object_add(object, key, json_object_new_uint64(number));
+}
+
+static void add_us(struct json_object *object, const char *key, uint64_t ns)
+{
+	add_number(object, key, (ns + NS_PER_US / 2) / NS_PER_US);
+}
+
+/* Returns the new member.  A name from a trace need not be UTF-8, but JSON must. */
+static struct json_object *add_object(struct json_object *object, const char *name)
+{
+	struct json_object *member = json_object_new_object();
+	char key[4 * BIOQ_NAME_SIZE];
+
+	json_object_object_add(object, bioq_printable(key, sizeof(key), name), member);
+	return member;
+}
+
+static void describe_figures(struct json_object *object, const struct figures *figures,
+			     enum plan_kind kind)
+{
+	add_number(object, "requests", figures->latency.count);
+	add_number(object, "bytes", figures->bytes);
+	if (plan_is_stream(kind))
+		add_number(object, "bytes_per_s", figures_bytes_per_s(figures));
+	add_us(object, "mean_us", bioq_histogram_mean(&figures->latency));
+	add_us(object, "p50_us", bioq_histogram_percentile(&figures->latency, 50));
+	add_us(object, "p99_us", bioq_histogram_percentile(&figures->latency, 99));
+	add_us(object, "max_us", figures->latency.max_ns);
+}
+
+static void describe_outcome(struct json_object *object, const struct replay *replay,
+			     unsigned drive, const struct outcome *outcome)
+{
+	add_us(object, "elapsed_us", outcome->elapsed_ns);
+
+	struct json_object *exports = add_object(object, "exports");
+
+	for (unsigned tenant = 0; tenant < replay->drives[drive]->tenant_count; tenant++) {
+		struct json_object *export =
+			add_object(exports, export_name(replay, drive, tenant));
+
+		for (enum plan_kind kind = 0; kind < PLAN_KIND_COUNT; kind++)
+			if (outcome->tenants[tenant][kind].latency.count)
+				describe_figures(add_object(export, kinds[kind].key),
+						 &outcome->tenants[tenant][kind], kind);
+	}
+}
+
+static struct json_object *describe_drive(const struct replay *replay, unsigned drive)
+{
+	const struct trace_drive *traced = replay->trace.drives[drive];
+	struct json_object *object = json_object_new_object();
+	char name[4 * BIOQ_NAME_SIZE];
+
+	bioq_printable(name, sizeof(name), traced->name);
+	json_object_object_add(object, "drive", json_object_new_string(name));
+	add_number(object, "requests", traced->requests);
+
+	struct json_object *results = add_object(object, "results");
+
+	for (unsigned i = 0; i < column_count(replay); i++)
+		describe_outcome(add_object(results, column_name(replay, i)), replay, drive,
+				 outcome_at(replay, drive, i));
+	return object;
+}
+
+void results_print_json(const struct replay *replay)
+{
+	struct json_object *object = json_object_new_object(), *drives = json_object_new_array();
+
+	json_object_object_add(object, "model", json_object_new_string(replay->model_name));
+	json_object_object_add(object, "notes", trace_notes_as_json(&replay->trace));
+	json_object_object_add(object, "drives", drives);
+	for (unsigned drive = 0; drive < replay->trace.drive_count; drive++)
+		json_object_array_add(drives, describe_drive(replay, drive));
+	ctl_print_json(object);
+	json_object_put(object);
+}
