@@ -14,7 +14,7 @@ static int explain_no_table(const struct bay *bay, struct bioq_error *error)
 	if (code == -EOPNOTSUPP)
 		return bioq_fail(
 			error, code,
-			"partitions are read only from devices and files; give offset and size instead");
+			"the partitions of a remote drive cannot be read; give offset and size instead");
 	if (code == -ENOENT)
 		return bioq_fail(
 			error, code,

@@ -54,6 +54,7 @@ def setting(daemon, name, key):
 @contextlib.contextmanager
 def connected(uri):
     handle = nbd.NBD()
+    handle.set_strict_mode(0)  # so that every refusal is the server's
     handle.connect_uri(uri)
     try:
         yield handle

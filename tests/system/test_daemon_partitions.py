@@ -8,6 +8,7 @@ from pathlib import Path
 import nbd
 import pytest
 
+from drives import Nbdkit
 from harness import KIB, MIB, Daemon, loop_device, run, sparse_file
 from serving import (connected, export_names, partitioned, refused_reload, reload, section, whole)
 
@@ -56,7 +57,6 @@ def test_nothing_crosses_an_exports_bounds(tmp_path, image):
     image.write_bytes(b"x" * 3 * MIB)
     with Daemon.for_config(tmp_path, parts(image, a={"offset": "1M", "size": "1M"})) as daemon:
         with connected(daemon.uri("a")) as export:
-            export.set_strict_mode(0)
             for offset in MIB - 512, MIB, (1 << 64) - MIB, (1 << 64) - 512:
                 for attempt in export.pread, export.trim, export.zero:
                     with pytest.raises(nbd.Error):
@@ -99,12 +99,12 @@ def test_a_reload_sees_a_new_table_and_running_exports_keep_their_place(tmp_path
 
 
 def test_an_export_that_does_not_fit_leaves_the_others_alone(tmp_path):
-    sections = (whole("a") + whole("b", partition=1) +
-                whole("c", "emulated:ssd,size=64M,sector=4K", offset=512))
-    with Daemon.for_config(tmp_path, sections) as daemon:
-        assert export_names(daemon) == ["a"]
-        assert "give offset and size instead" in daemon.log()
-        assert "use multiples of 4096 bytes" in daemon.ctl("status", status=None).stdout
+    others = whole("a") + whole("c", "emulated:ssd,size=64M,sector=4K", offset=512)
+    with Nbdkit(tmp_path, "memory", "1M") as remote:
+        with Daemon.for_config(tmp_path, others + whole("b", remote.uri, partition=1)) as daemon:
+            assert export_names(daemon) == ["a"]
+            assert "give offset and size instead" in daemon.log()
+            assert "use multiples of 4096 bytes" in daemon.ctl("status", status=None).stdout
 
 
 def test_two_partitions_of_one_disk_are_reported(tmp_path, image):

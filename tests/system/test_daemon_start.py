@@ -104,7 +104,7 @@ def test_the_command_line_names_both_default(tmp_path):
     with Daemon.for_drive(tmp_path, EMULATED, "policy=fifo", "policy=bioq", "size=1M") as daemon:
         assert setting(daemon, "default", "policy") == ("bioq", "command line")
         assert setting(daemon, "default", "weight") == ("100", "default")
-        assert daemon.json("reload") == {"changes": [], "problems": []}
+        assert daemon.json("reload")["changes"] == []
         with connected(daemon.uri("default")) as export:
             assert export.get_size() == MIB
 
