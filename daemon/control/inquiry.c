@@ -20,22 +20,24 @@ static int visit_drives(struct inquiry *inquiry)
 	return 0;
 }
 
-bool inquire(struct inquiry *inquiry, struct control_call *call)
+void inquire(struct inquiry *inquiry)
 {
-	struct bioq_error error;
-
-	if (filter_read(&inquiry->filter, inquiry->daemon, inquiry->request, &error)) {
-		control_refuse(call, &error);
-		return false;
-	}
 	inquiry->result = json_object_new_object();
 	put_array(inquiry->result, "drives");
-	if (visit_drives(inquiry)) {
+	inquiry->code =
+		filter_read(&inquiry->filter, inquiry->daemon, inquiry->request, &inquiry->error);
+	if (!inquiry->code && visit_drives(inquiry))
+		inquiry->code = bioq_fail(&inquiry->error, -ENOMEM, "out of memory");
+}
+
+void inquiry_answer(struct inquiry *inquiry, struct control_call *call)
+{
+	if (inquiry->code) {
 		json_object_put(inquiry->result);
-		control_refuse_for_memory(call);
-		return false;
+		control_refuse(call, &inquiry->error);
+	} else {
+		control_reply(call, inquiry->result);
 	}
-	return true;
 }
 
 struct json_object *inquiry_add_drive(struct inquiry *inquiry, const struct snapshot *snapshot)

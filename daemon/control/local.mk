@@ -13,3 +13,9 @@ daemon_libbioqd_a_SOURCES += daemon/control/http.c
 else
 daemon_libbioqd_a_SOURCES += daemon/control/http_absent.c
 endif
+
+if FUZZING
+noinst_PROGRAMS += tests/fuzz/fuzz_control
+tests_fuzz_fuzz_control_LDFLAGS = $(FUZZ_LDFLAGS)
+tests_fuzz_fuzz_control_LDADD = $(DAEMON_LIBS)
+endif

@@ -55,10 +55,13 @@ struct inquiry {
 
 	struct filter filter;	    /* from the request */
 	struct json_object *result; /* an object to fill in */
+	int code;
+	struct bioq_error error;
 };
 
-/* True if the caller is to reply with inquiry->result; else the call has been refused. */
-bool inquire(struct inquiry *inquiry, struct control_call *call);
+/* Between the two, the caller may add to the result, whether or not the visits went well. */
+void inquire(struct inquiry *inquiry);
+void inquiry_answer(struct inquiry *inquiry, struct control_call *call);
 
 /* Adds an entry to the result's "drives", with the drive's "name" and "state". */
 struct json_object *inquiry_add_drive(struct inquiry *inquiry, const struct snapshot *snapshot);

@@ -96,13 +96,13 @@ void command_slow(struct daemon *daemon, struct control_call *call, struct json_
 		control_refuse_for_memory(call);
 		return;
 	}
-	if (inquire(&slow.inquiry, call)) {
-		struct json_object *requests = put_array(slow.inquiry.result, "requests");
-		uint64_t clock_offset_ns = wall_clock_offset_ns();
+	inquire(&slow.inquiry);
 
-		for (size_t i = 0; i < slow.count; i++)
-			append_item(requests, describe(daemon, &slow.slowest[i], clock_offset_ns));
-		control_reply(call, slow.inquiry.result);
-	}
+	struct json_object *requests = put_array(slow.inquiry.result, "requests");
+	uint64_t clock_offset_ns = wall_clock_offset_ns();
+
+	for (size_t i = 0; i < slow.count; i++)
+		append_item(requests, describe(daemon, &slow.slowest[i], clock_offset_ns));
 	free(slow.slowest);
+	inquiry_answer(&slow.inquiry, call);
 }

@@ -74,13 +74,17 @@ static int advance(struct stat_inquiry *stat, struct export_sample *sample, uint
 	return 0;
 }
 
-static void keep_baselines(struct stat_inquiry *stat, const struct snapshot *snapshot)
+/* An export that was filtered out, or stuck, goes on from its old baseline next time. */
+static void keep_unasked(struct stat_inquiry *stat)
 {
-	for (size_t i = 0; i < snapshot->export_count; i++) {
-		struct baseline *last = take_baseline(&stat->old, snapshot->exports[i].export->id);
+	while (!STAILQ_EMPTY(&stat->old)) {
+		struct baseline *last = STAILQ_FIRST(&stat->old);
 
-		if (last)
+		STAILQ_REMOVE_HEAD(&stat->old, link);
+		if (export_by_id(stat->inquiry.daemon, last->export_id))
 			STAILQ_INSERT_TAIL(stat->current, last, link);
+		else
+			free_baseline(last);
 	}
 }
 
@@ -187,7 +191,6 @@ static int visit(struct inquiry *inquiry, struct snapshot *snapshot)
 	struct json_object *entry = inquiry_add_drive(inquiry, snapshot);
 
 	if (!snapshot->answered) {
-		keep_baselines(stat, snapshot);
 		put_array(entry, "exports");
 		return 0;
 	}
@@ -217,11 +220,8 @@ void command_stat(struct daemon *daemon, struct control_call *call, struct json_
 	STAILQ_INIT(&stat.old);
 	STAILQ_CONCAT(&stat.old, stat.current);
 
-	bool answered = inquire(&stat.inquiry, call);
-
-	baselines_forget(&stat.old);
-	if (!answered)
-		return;
+	inquire(&stat.inquiry);
+	keep_unasked(&stat);
 	if (stat.histograms) {
 		struct json_object *ends = put_array(stat.inquiry.result, "band_ends_us");
 
@@ -229,5 +229,5 @@ void command_stat(struct daemon *daemon, struct control_call *call, struct json_
 			append_item(ends,
 				    json_object_new_uint64(bioq_band_end_ns(band) / NS_PER_US));
 	}
-	control_reply(call, stat.inquiry.result);
+	inquiry_answer(&stat.inquiry, call);
 }

@@ -103,9 +103,8 @@ void command_status(struct daemon *daemon, struct control_call *call, struct jso
 		.daemon = daemon, .request = request, .parts = SNAPSHOT_STREAMS, .visit = visit
 	};
 
-	if (!inquire(&inquiry, call))
-		return;
+	inquire(&inquiry);
 	put_text(inquiry.result, "bioqd", PACKAGE_VERSION);
 	put_count(inquiry.result, "pid", getpid());
-	control_reply(call, inquiry.result);
+	inquiry_answer(&inquiry, call);
 }
