@@ -8,6 +8,7 @@
 
 enum {
 	CONNECTIONS_MAX = 64,
+	CONNECTIONS_PER_HOST_MAX = 16,
 	IDLE_TIMEOUT_S = 10,
 };
 
@@ -102,6 +103,7 @@ int http_start(struct control_server *server, struct bioq_error *error)
 	http->daemon = daemon;
 	http->mhd = MHD_start_daemon(MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET, 0, NULL, NULL,
 				     answer, http, MHD_OPTION_CONNECTION_LIMIT, CONNECTIONS_MAX,
+				     MHD_OPTION_PER_IP_CONNECTION_LIMIT, CONNECTIONS_PER_HOST_MAX,
 				     MHD_OPTION_CONNECTION_TIMEOUT, IDLE_TIMEOUT_S, MHD_OPTION_END);
 	if (!http->mhd)
 		return bioq_fail(error, -EIO, "cannot serve metrics: %s", strerror(errno));
