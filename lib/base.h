@@ -25,6 +25,21 @@
 	((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 #define PRINTF_LIKE(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
 
+/* Defines the functions of a red-black tree, private to the file. */
+#define BIOQ_TREE(head, type, field, compare)                                                      \
+	RB_GENERATE_INTERNAL(head, type, field, compare, __attribute__((unused)) static)
+
+static inline int compare_u64(uint64_t a, uint64_t b)
+{
+	return (a > b) - (a < b);
+}
+
+/* The difference, or 0 if that would be negative. */
+static inline uint64_t saturating_sub(uint64_t a, uint64_t b)
+{
+	return a > b ? a - b : 0;
+}
+
 static inline uint64_t round_down(uint64_t value, uint64_t power_of_two)
 {
 	return value & ~(power_of_two - 1);

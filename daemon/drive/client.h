@@ -6,6 +6,7 @@
 #pragma once
 
 #include "daemon/drive/drive.h"
+#include "daemon/drive/pool.h"
 
 /* The most that one read or write may span, after rounding out to sectors. */
 #define IO_BYTES_MAX MIB
@@ -22,10 +23,14 @@ struct io {
 	struct client *client;
 	void *buffer;
 	uint32_t buffer_bytes;
+	enum pool_use buffer_use;
 	bool parked;
+	uint64_t losses_seen;
 	TAILQ_ENTRY(io) link;
 	TAILQ_ENTRY(io) parked_link;
 };
+
+TAILQ_HEAD(io_list, io);
 
 struct client_ops {
 	/* Required.  The client has arrived on the drive's thread. */
@@ -58,9 +63,9 @@ struct client {
 	/* The engine's. */
 	struct message arrival;
 	TAILQ_ENTRY(client) link;
-	TAILQ_HEAD(, io) submitted;
-	TAILQ_HEAD(, io) parked;
-	uint64_t held_bytes;
+	struct io_list submitted;
+	struct io_list parked;
+	uint64_t held_bytes[POOL_USE_COUNT];
 	uint64_t losses_seen;
 	bool wants_room;
 	bool waiting;
@@ -73,7 +78,8 @@ void client_attach(struct client *client, const struct client_ops *ops, struct e
 /* With every request done and every buffer released.  The client may then be freed. */
 void client_detach(struct client *client);
 
-/* For a peer that has died: what has not reached the drive is done at once, with ECANCELED. */
+/* For a peer that has died: what has not reached the drive never will.  It is done soon after this
+ * call, with ECANCELED. */
 void client_cancel(struct client *client);
 
 /* Gives a read or write whose range is set its buffer now, as a payload on a socket needs.  False

@@ -69,6 +69,12 @@ struct export
 	TAILQ_HEAD(, client) clients;
 	struct export_observer *observer;
 	uint64_t nbd_writes; /* counts what NBD clients submit to change it */
+	uint64_t losses_reported;
+	struct loop_task leave_task;
+
+	/* Of export_destroy(). */
+	struct message farewell;
+	struct outcome *destroyed;
 };
 
 /* Starts the drive's threads, leaving it absent. */

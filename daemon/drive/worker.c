@@ -1,0 +1,93 @@
+#include "daemon/drive/worker.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+
+/* Room for libblkid, GnuTLS and name lookup.  Only the pages touched take memory. */
+#define STACK_BYTES (512 * KIB)
+
+int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument)
+{
+	pthread_attr_t attributes;
+	sigset_t all;
+	char short_name[16];
+
+	/* Reclaim must never make the threads that serve a disk wait for that disk.  They inherit
+	 * the mark.  It takes CAP_SYS_RESOURCE, which only a daemon without ublk may lack. */
+	prctl(PR_SET_IO_FLUSHER, 1, 0, 0, 0);
+
+	sigfillset(&all);
+	pthread_attr_init(&attributes);
+	pthread_attr_setstacksize(&attributes, STACK_BYTES);
+	pthread_attr_setsigmask_np(&attributes, &all);
+	int code = pthread_create(thread, &attributes, run, argument);
+	pthread_attr_destroy(&attributes);
+	if (code)
+		return -code;
+
+	snprintf(short_name, sizeof(short_name), "%s", name);
+	pthread_setname_np(*thread, short_name);
+	return 0;
+}
+
+static void *worker_main(void *argument)
+{
+	struct worker *worker = argument;
+	struct pollfd mail = { .fd = worker->mailbox.fd, .events = POLLIN };
+
+	while (!worker->stopping)
+		if (poll(&mail, 1, -1) > 0)
+			mailbox_deliver(&worker->mailbox);
+	return NULL;
+}
+
+int worker_start(struct worker *worker, const char *name)
+{
+	int code = mailbox_init(&worker->mailbox);
+
+	if (code)
+		return code;
+	worker->stopping = false;
+	code = thread_start(&worker->thread, name, worker_main, worker);
+	if (code)
+		mailbox_destroy(&worker->mailbox);
+	return code;
+}
+
+static void on_stop(struct message *message)
+{
+	container_of(message, struct worker, stop)->stopping = true;
+}
+
+void worker_stop(struct worker *worker)
+{
+	worker->stop.run = on_stop;
+	mailbox_post(&worker->mailbox, &worker->stop);
+	pthread_join(worker->thread, NULL);
+	mailbox_destroy(&worker->mailbox);
+}
+
+static void on_job_done(struct message *message)
+{
+	struct worker_job *job = container_of(message, struct worker_job, message);
+
+	job->done(job);
+}
+
+static void on_job(struct message *message)
+{
+	struct worker_job *job = container_of(message, struct worker_job, message);
+
+	job->work(job);
+	message->run = on_job_done;
+	mailbox_post(job->reply_to, message);
+}
+
+void worker_run(struct worker *worker, struct worker_job *job, struct mailbox *reply_to)
+{
+	job->reply_to = reply_to;
+	job->message.run = on_job;
+	mailbox_post(&worker->mailbox, &job->message);
+}
