@@ -1,7 +1,7 @@
 /* request.h - one operation on a range of a drive, from its arrival to its answer. */
 #pragma once
 
-#include "lib/base.h"
+#include "lib/sched/index.h"
 
 enum bioq_op {
 	BIOQ_OP_READ,
@@ -44,6 +44,39 @@ struct bioq_timing {
 };
 
 struct bioq_tenant;
+TAILQ_HEAD(bioq_req_list, bioq_req);
+
+/* Which list a request's `link` is on. */
+enum bioq_req_place {
+	BIOQ_ASIDE, /* none: parked, or inside the drive */
+	BIOQ_AT_GATE,
+	BIOQ_IN_QUEUE,
+	BIOQ_IN_FRONT,
+};
+
+/* The scheduler's own part of a request. */
+struct bioq_req_inner {
+	uint64_t serial;
+	struct bioq_flow *flow;
+	enum bioq_req_place place;
+	bool started;	 /* its wait is over */
+	bool goes_alone; /* it was in a merged command that failed */
+	bool requeues;
+	unsigned pieces_inside;
+	uint64_t sent_bytes;
+	TAILQ_ENTRY(bioq_req) link, tenant_link, unsent_link;
+	struct bioq_index_node arrival;
+
+	/* The gate's. */
+	struct bioq_index_node range;
+	struct bioq_req *blocker;
+	struct bioq_req_list waiters;
+
+	/* The queue's. */
+	struct bioq_queue *queue;
+	uint64_t batch_number;
+	RB_ENTRY(bioq_req) batch_node;
+};
 
 struct bioq_req {
 	/* Set by the submitter. */
@@ -56,7 +89,15 @@ struct bioq_req {
 	/* Valid once it is done. */
 	int error; /* 0 or a negative errno */
 	struct bioq_timing timing;
+
+	struct bioq_req_inner inner; /* need not be cleared */
 };
+
+/* Whether later requests that overlap this one are waiting for it. */
+static inline bool bioq_req_blocks_others(const struct bioq_req *req)
+{
+	return !TAILQ_EMPTY(&req->inner.waiters);
+}
 
 /* "read", "write", "flush", "trim", "zero", "extents". */
 const char *bioq_op_name(enum bioq_op op);

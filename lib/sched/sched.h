@@ -22,9 +22,9 @@ struct bioq_segment {
 	uint64_t bytes;
 };
 
-/* One operation for the drive: a request, a piece of one, or adjacent ones merged.  A request
- * that is not aligned to sectors always goes whole and alone.  A flush that the scheduler sends
- * of its own has no segments. */
+/* One operation for the drive: a request, a piece of one, or adjacent ones merged.  A read or
+ * write that is not aligned to sectors always goes whole and alone.  A flush that the scheduler
+ * sends of its own has no segments. */
 struct bioq_cmd {
 	enum bioq_op op;
 	unsigned flags;
@@ -35,13 +35,18 @@ struct bioq_cmd {
 	struct bioq_segment segments[BIOQ_CMD_SEGMENTS_MAX];
 };
 
+enum {
+	BIOQ_PARK = 1
+};
+
 struct bioq_sched_hooks {
 	/* Required.  The request is finished, and is the submitter's again.  It may submit. */
 	void (*done)(void *context, struct bioq_req *req);
 
-	/* Optional.  The request is about to go to the drive.  False parks it, with its place among
-	 * overlapping requests kept, until bioq_sched_resume(). */
-	bool (*prepare)(void *context, struct bioq_req *req);
+	/* Optional.  The request is about to go to the drive.  Returns 0; or an error to fail it
+	 * with; or BIOQ_PARK, which sets it aside until bioq_sched_resume(), with its place among
+	 * overlapping requests kept. */
+	int (*prepare)(void *context, struct bioq_req *req);
 
 	void *context;
 };
@@ -82,7 +87,8 @@ void bioq_sched_submit(struct bioq_sched *sched, struct bioq_req *req, uint64_t 
 /* Queues a parked request again. */
 void bioq_sched_resume(struct bioq_sched *sched, struct bioq_req *req, uint64_t now_ns);
 
-/* Finishes `req` now with `error`, unless some of it has gone to the drive; says which. */
+/* Fails `req` with `error`, unless some of it has gone to the drive; says which.  The done hook
+ * gets it from inside the next bioq_sched_next(). */
 bool bioq_sched_cancel(struct bioq_sched *sched, struct bioq_req *req, int error, uint64_t now_ns);
 
 /* The next command to send, or NULL.  Call it until NULL after any other call here, and again at

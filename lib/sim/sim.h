@@ -8,6 +8,9 @@ struct bioq_sim_hooks {
 	/* Required.  The request is finished.  It may submit. */
 	void (*done)(void *context, struct bioq_req *req);
 
+	/* Optional.  As the scheduler's hook of this name. */
+	int (*prepare)(void *context, struct bioq_req *req);
+
 	/* Optional.  The command is about to go to the drive. */
 	void (*issued)(void *context, const struct bioq_cmd *cmd, struct bioq_model_cmd *as);
 

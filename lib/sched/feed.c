@@ -1,0 +1,155 @@
+/* feed.c - hands the drive only what it cannot abuse.
+ *
+ * What is inside a drive cannot be taken back or reordered, and is served as its firmware likes.
+ * So whoever may be interrupted keeps little there.
+ */
+#include "lib/sched/state.h"
+
+/* A write stream's lead over the platter: a turn of it, to ride out a late wake-up. */
+#define STREAM_BACKLOG_NS (8 * NS_PER_MS)
+
+/* Below this, the cost of a command begins to show. */
+#define PIECE_BYTES_MIN (128 * KIB)
+
+/* A command is starving once the drive has finished this many queuefuls ahead of it. */
+enum {
+	QUEUEFULS_TO_STARVE = 5
+};
+
+/* Whether someone who waits for each answer has lately come between this flow's commands. */
+static bool may_be_interrupted(const struct bioq_flow *flow)
+{
+	const struct bioq_tenant *tenant = flow->tenant;
+	uint64_t now_ns = tenant->sched->now_ns;
+
+	return bioq_company_has_other(&tenant->sched->wakers, tenant->id, now_ns) ||
+	       (flow->kind != FLOW_READS &&
+		bioq_company_has_other(&tenant->wakers, flow_number(flow), now_ns));
+}
+
+static bool higher_class_is_about(const struct bioq_tenant *tenant)
+{
+	const struct bioq_sched *sched = tenant->sched;
+
+	for (unsigned i = 0; i < tenant->io_class; i++)
+		if (bioq_company_has_other(&sched->class_arrivals[i], tenant->id, sched->now_ns))
+			return true;
+	return false;
+}
+
+void feed_update_pacing(struct bioq_flow *flow)
+{
+	struct bioq_tenant *tenant = flow->tenant;
+	struct bioq_sched *sched = tenant->sched;
+	const struct bioq_req *req = flow_first(flow);
+
+	if (req && is_cached_write(req->op, req->flags))
+		bioq_pacer_engage(
+			&sched->pacer,
+			bioq_company_has_other(&sched->arrivals, tenant->id, sched->now_ns) ||
+				bioq_company_has_other(&tenant->arrivals, flow_number(flow),
+						       sched->now_ns));
+}
+
+/* A sequential flow keeps two pieces inside: one under the head, and one so that it never idles. */
+static uint64_t window_bytes(const struct bioq_flow *flow, enum bioq_op op)
+{
+	const struct bioq_sched *sched = flow->tenant->sched;
+	uint64_t window_ns = sched->traits.positioning_ns / (op == BIOQ_OP_WRITE ? 3 : 6);
+
+	if (!may_be_interrupted(flow))
+		window_ns = MAX(window_ns, MIN(sched->settings.latency_target_ns / 4,
+					       2 * sched->traits.positioning_ns));
+	return 2 *
+	       round_up(MAX(bioq_traits_bytes_in(&sched->traits, window_ns / 2), PIECE_BYTES_MIN) -
+				PIECE_BYTES_MIN / 2,
+			PIECE_BYTES_MIN);
+}
+
+uint64_t feed_piece_bytes(const struct bioq_flow *flow, enum bioq_op op)
+{
+	const struct bioq_sched *sched = flow->tenant->sched;
+
+	/* Without a queue or a cache, the platter turns once between any two writes. */
+	if (!flow_is_sequential(flow) || (op == BIOQ_OP_WRITE && depth_limit(sched) == 1))
+		return BIOQ_NEVER;
+	return window_bytes(flow, op) / 2;
+}
+
+uint32_t feed_scattered_depth(const struct bioq_flow *flow)
+{
+	const struct bioq_sched *sched = flow->tenant->sched;
+	const struct bioq_traits *traits = &sched->traits;
+	uint64_t depth = depth_limit(sched);
+
+	if (higher_class_is_about(flow->tenant))
+		return 1;
+	if (traits->useful_depth)
+		depth = MIN(depth,
+			    2 * traits->useful_depth); /* with room to show that more would do */
+	if (may_be_interrupted(flow))
+		depth = MIN(depth,
+			    sched->settings.latency_target_ns / (3 * traits->positioning_ns + 1));
+	return (uint32_t)MAX(depth, 1);
+}
+
+static bool a_command_is_starving(const struct bioq_sched *sched)
+{
+	const struct command *oldest = TAILQ_FIRST(&sched->inside);
+
+	return oldest && !oldest->sequential && bioq_op_moves_data(oldest->public.op) &&
+	       sched->now_ns - oldest->sent_ns > sched->settings.latency_target_ns / 4 &&
+	       sched->completion_count - oldest->completions_before >
+		       (uint64_t)QUEUEFULS_TO_STARVE * sched->inside_count;
+}
+
+/* The cache empties only while no read is inside; if one is, its completion brings us back. */
+static bool has_waited(struct bioq_sched *sched, uint64_t delay_ns)
+{
+	if (delay_ns && !sched->uncached_inside)
+		sched->wake_ns = MIN(sched->wake_ns, sched->now_ns + delay_ns);
+	return !delay_ns;
+}
+
+static bool cache_admits(struct bioq_flow *flow)
+{
+	struct bioq_sched *sched = flow->tenant->sched;
+	struct bioq_pacer *pacer = &sched->pacer;
+
+	feed_update_pacing(flow);
+	if (!pacer->engaged)
+		return true;
+	if (sched->flushes_inside || (bioq_pacer_wants_flush(pacer) && sched->inside_count))
+		return false;
+
+	/* Scattered writes get enough for the drive to sort, and for a flush to meet the target. */
+	uint64_t scattered_ns = MAX(sched->settings.latency_target_ns / 2, 2 * STREAM_BACKLOG_NS);
+
+	return has_waited(sched,
+			  bioq_pacer_delay_ns(pacer, flow_is_sequential(flow) ? STREAM_BACKLOG_NS
+									      : scattered_ns));
+}
+
+bool feed_admits(struct bioq_flow *flow)
+{
+	struct bioq_sched *sched = flow->tenant->sched;
+	const struct bioq_req *req = flow_first(flow);
+	struct turn *turn = &sched->turn;
+
+	if (a_command_is_starving(sched))
+		return false;
+	if (req->op == BIOQ_OP_FLUSH)
+		return !sched->flushes_inside; /* those that come meanwhile share the next */
+	if (turn->after_writer && !has_waited(sched, bioq_pacer_owed_ns(&sched->pacer)))
+		return false;
+	turn->after_writer = false;
+
+	if (!bioq_op_moves_data(req->op))
+		return !req->inner.pieces_inside && flow->inside_count < feed_scattered_depth(flow);
+	if (flow_is_sequential(flow)
+		    ? sched->inside_count > flow->inside_count ||
+			      flow->inside_span_bytes >= window_bytes(flow, req->op)
+		    : flow->inside_count >= feed_scattered_depth(flow))
+		return false;
+	return !is_cached_write(req->op, req->flags) || cache_admits(flow);
+}

@@ -1,0 +1,57 @@
+/* traits.h - what is learned of a drive from its completions.  Nothing is sent to find it out. */
+#pragma once
+
+#include "lib/base.h"
+
+/* A completion that took this long was a spin-up or an error recovery, and teaches nothing. */
+#define BIOQ_STALL_NS (500 * NS_PER_MS)
+
+enum {
+	BIOQ_RECENT_REGIONS = 64
+};
+
+struct bioq_traits {
+	/* These two start as a typical disk's. */
+	uint64_t positioning_ns; /* seek and rotation, with nothing for the firmware to choose from
+				  */
+	uint64_t bytes_per_s;
+	uint32_t useful_depth; /* how many commands the firmware chooses among; 0: unknown */
+	bool seekless;
+
+	uint64_t positioning_samples, rate_samples;
+	uint64_t run_bytes, run_ns;
+	uint32_t choices_seen, deepest_choice;
+	uint32_t slow_jumps; /* a bit for each of the last 32 */
+	uint64_t jumps_seen, hints_seen;
+	uint64_t recent_regions[BIOQ_RECENT_REGIONS];
+};
+
+void bioq_traits_init(struct bioq_traits *traits);
+
+/* Notes a visit, and says whether it is far from all recent ones: no cache would have held it. */
+bool bioq_traits_visit(struct bioq_traits *traits, uint64_t offset);
+
+/* Whether a command kept the drive busy for longer than it would have without positioning. */
+bool bioq_traits_shows_seek(uint64_t bytes, uint64_t busy_ns);
+
+/* A read that a disk would have had to move its head for. */
+void bioq_traits_saw_jump(struct bioq_traits *traits, bool slow);
+
+/* Weaker evidence, which counts only until reads have given theirs. */
+void bioq_traits_saw_hint(struct bioq_traits *traits, bool slow);
+
+void bioq_traits_saw_positioning(struct bioq_traits *traits, uint64_t bytes, uint64_t busy_ns);
+void bioq_traits_saw_transfer(struct bioq_traits *traits, uint64_t bytes, uint64_t ns);
+
+/* With all the commands inside that it was allowed, the drive finished the `rank`th oldest. */
+void bioq_traits_saw_choice(struct bioq_traits *traits, uint32_t rank);
+
+static inline uint64_t bioq_traits_transfer_ns(const struct bioq_traits *traits, uint64_t bytes)
+{
+	return (uint64_t)((double)bytes * NS_PER_S / (double)traits->bytes_per_s);
+}
+
+static inline uint64_t bioq_traits_bytes_in(const struct bioq_traits *traits, uint64_t ns)
+{
+	return (uint64_t)((double)ns * (double)traits->bytes_per_s / NS_PER_S);
+}

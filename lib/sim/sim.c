@@ -1,0 +1,78 @@
+#include "lib/sim/sim.h"
+
+#include <stdlib.h>
+
+struct bioq_sim *bioq_sim_new(const struct bioq_model_spec *spec,
+			      const struct bioq_drive_settings *settings,
+			      const struct bioq_sim_hooks *hooks)
+{
+	struct bioq_sim *sim = calloc(1, sizeof(*sim));
+	const struct bioq_device_limits limits = { (uint32_t)spec->sector_bytes,
+						   (uint32_t)spec->depth, MIB };
+	const struct bioq_sched_hooks sched_hooks = { hooks->done, hooks->prepare, hooks->context };
+
+	if (!sim)
+		return NULL;
+	sim->hooks = *hooks;
+	sim->sched = bioq_sched_new(settings, &limits, &sched_hooks);
+	sim->model = bioq_model_new(spec);
+	if (sim->sched && sim->model)
+		return sim;
+	bioq_sim_free(sim);
+	return NULL;
+}
+
+void bioq_sim_free(struct bioq_sim *sim)
+{
+	if (!sim)
+		return;
+	bioq_sched_free(sim->sched);
+	if (sim->model)
+		bioq_model_free(sim->model);
+	free(sim);
+}
+
+static void send_due(struct bioq_sim *sim)
+{
+	struct bioq_cmd *cmd;
+
+	while ((cmd = bioq_sched_next(sim->sched, sim->now_ns))) {
+		struct bioq_sim_slot *slot = &sim->slots[cmd->slot];
+
+		slot->cmd = cmd;
+		slot->as = (struct bioq_model_cmd){ .op = cmd->op,
+						    .fua = cmd->flags & BIOQ_REQ_FUA,
+						    .offset = cmd->offset,
+						    .bytes = cmd->bytes };
+		if (sim->hooks.issued)
+			sim->hooks.issued(sim->hooks.context, cmd, &slot->as);
+		bioq_model_submit(sim->model, &slot->as, sim->now_ns);
+	}
+}
+
+static void finish_done(struct bioq_sim *sim)
+{
+	struct bioq_model_cmd *as;
+
+	while ((as = bioq_model_reap(sim->model, sim->now_ns))) {
+		struct bioq_cmd *cmd = container_of(as, struct bioq_sim_slot, as)->cmd;
+		int error =
+			sim->hooks.finished ? sim->hooks.finished(sim->hooks.context, cmd, as) : 0;
+
+		bioq_sched_complete(sim->sched, cmd, error, sim->now_ns);
+	}
+}
+
+bool bioq_sim_step(struct bioq_sim *sim, uint64_t limit_ns)
+{
+	send_due(sim);
+
+	uint64_t event_ns = MIN(bioq_model_next_ns(sim->model), bioq_sched_wake_ns(sim->sched));
+	uint64_t next_ns = MIN(event_ns, limit_ns);
+
+	if (next_ns == BIOQ_NEVER)
+		return false;
+	sim->now_ns = MAX(sim->now_ns, next_ns);
+	finish_done(sim);
+	return true;
+}
