@@ -3,3 +3,6 @@ daemon_libbioqd_a_SOURCES += daemon/backend/backend.c daemon/backend/backend.h \
 	daemon/backend/file.c daemon/backend/file.h daemon/backend/kinds.h daemon/backend/local.c \
 	daemon/backend/remote.c daemon/backend/remote_io.c daemon/backend/remote_io.h \
 	daemon/backend/remote_link.c daemon/backend/remote_link.h
+
+check_PROGRAMS += tests/unit/test_backend_file
+tests_unit_test_backend_file_LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)

@@ -3,3 +3,4 @@ lib_libbioq_a_SOURCES += lib/model/cache.c lib/model/cache.h \
 	lib/model/model.h lib/model/platter.h lib/model/spec.c
 
 check_PROGRAMS += tests/sim/test_model
+check_PROGRAMS += tests/sim/test_power_cuts
