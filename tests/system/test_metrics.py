@@ -36,7 +36,8 @@ def fetch(port, path="/metrics", method="GET"):
 def page(tmp_path_factory):
     folder = tmp_path_factory.mktemp("page")
     lost = f"[drive lost]\npath = {folder}/it's\\missing\n[export none]\ndrive = lost\n"
-    with Daemon.for_config(folder, drives_config(2, f"{QUICK_DRIVE},overhead=2ms") + lost) as daemon:
+    present = drives_config(2, f"{QUICK_DRIVE},overhead=2ms")
+    with Daemon.for_config(folder, present + lost) as daemon:
         serve(daemon, reads(10), "vol1")
         return daemon.ctl("metrics").stdout
 
@@ -59,7 +60,8 @@ def test_the_figures(page):
 def test_the_manual_and_the_rules_name_real_metrics(page):
     families = set(re.findall(r"^# TYPE (\w+)", page, re.MULTILINE))
     assert set(re.findall(r"bioqd_\w+", RULES.read_text())) < families
-    assert set(re.findall(r"`(bioqd_\w+)`", (SOURCE / "docs/monitoring.md").read_text())) == families
+    manual = (SOURCE / "docs/monitoring.md").read_text()
+    assert set(re.findall(r"`(bioqd_\w+)`", manual)) == families
 
 
 @needs_promtool
