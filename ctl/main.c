@@ -21,6 +21,8 @@ static const struct command {
 	{ "get", "show settings", .live = &live_get },
 	{ "set", "change settings while bioqd runs", .live = &live_set },
 	{ "reload", "read the configuration file again", .live = &live_reload },
+	{ "report", "draw a trace as a page of HTML", .run = command_report },
+	{ "replay", "what each policy would do for a trace", .run = command_replay },
 	{ "init", "print a configuration for some disks", .run = command_init },
 	{ "devices", "list or remove bioqd's ublk devices", .run = command_devices },
 };

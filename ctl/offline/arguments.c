@@ -87,11 +87,10 @@ void trace_print_notes(const struct trace *trace)
 		fprintf(stderr, "bioqctl: note: %s\n", trace->notes[i]);
 }
 
-struct json_object *trace_notes_as_json(const struct trace *trace)
+void trace_put_notes(struct json_object *result, const struct trace *trace)
 {
-	struct json_object *notes = json_object_new_array();
+	struct json_object *notes = put_array(result, "notes");
 
 	for (unsigned i = 0; i < trace->note_count; i++)
-		json_object_array_add(notes, json_object_new_string(trace->notes[i]));
-	return notes;
+		append_item(notes, json_object_new_string(trace->notes[i]));
 }

@@ -2,9 +2,9 @@
 #pragma once
 
 #include <getopt.h>
-#include <json.h>
 
 #include "ctl/offline/input.h"
+#include "lib/members.h"
 
 struct trace_command {
 	const char *help;	   /* the shared options are printed after it */
@@ -22,4 +22,4 @@ bool trace_arguments_parse(const struct trace_command *command, int argc, char *
 
 /* For people they go to standard error. */
 void trace_print_notes(const struct trace *trace);
-struct json_object *trace_notes_as_json(const struct trace *trace);
+void trace_put_notes(struct json_object *result, const struct trace *trace);

@@ -74,8 +74,8 @@ static void print_json(const struct trace *trace)
 {
 	struct json_object *result = json_object_new_object();
 
-	json_object_object_add(result, "requests", json_object_new_uint64(trace->requests));
-	json_object_object_add(result, "notes", trace_notes_as_json(trace));
+	put_count(result, "requests", trace->requests);
+	trace_put_notes(result, trace);
 	ctl_print_json(result);
 	json_object_put(result);
 }

@@ -153,84 +153,60 @@ void results_print_table(const struct replay *replay, const struct ctl_options *
 	trace_print_notes(&replay->trace);
 }
 
-static void add_number(struct json_object *object, const char *key, uint64_t number)
-{
-	json_object_object_add(object, key, json_object_new_uint64(number));
-}
-
-static void add_us(struct json_object *object, const char *key, uint64_t ns)
-{
-	add_number(object, key, (ns + NS_PER_US / 2) / NS_PER_US);
-}
-
-/* Returns the new member.  A name from a trace need not be UTF-8, but JSON must. */
-static struct json_object *add_object(struct json_object *object, const char *name)
-{
-	struct json_object *member = json_object_new_object();
-	char key[4 * BIOQ_NAME_SIZE];
-
-	json_object_object_add(object, bioq_printable(key, sizeof(key), name), member);
-	return member;
-}
-
 static void describe_figures(struct json_object *object, const struct figures *figures,
 			     enum plan_kind kind)
 {
-	add_number(object, "requests", figures->latency.count);
-	add_number(object, "bytes", figures->bytes);
+	put_count(object, "requests", figures->latency.count);
+	put_count(object, "bytes", figures->bytes);
 	if (plan_is_stream(kind))
-		add_number(object, "bytes_per_s", figures_bytes_per_s(figures));
-	add_us(object, "mean_us", bioq_histogram_mean(&figures->latency));
-	add_us(object, "p50_us", bioq_histogram_percentile(&figures->latency, 50));
-	add_us(object, "p99_us", bioq_histogram_percentile(&figures->latency, 99));
-	add_us(object, "max_us", figures->latency.max_ns);
+		put_count(object, "bytes_per_s", figures_bytes_per_s(figures));
+	put_time(object, "mean_us", bioq_histogram_mean(&figures->latency));
+	put_time(object, "p50_us", bioq_histogram_percentile(&figures->latency, 50));
+	put_time(object, "p99_us", bioq_histogram_percentile(&figures->latency, 99));
+	put_time(object, "max_us", figures->latency.max_ns);
 }
 
 static void describe_outcome(struct json_object *object, const struct replay *replay,
 			     unsigned drive, const struct outcome *outcome)
 {
-	add_us(object, "elapsed_us", outcome->elapsed_ns);
+	put_time(object, "elapsed_us", outcome->elapsed_ns);
 
-	struct json_object *exports = add_object(object, "exports");
+	struct json_object *exports = put_array(object, "exports");
 
 	for (unsigned tenant = 0; tenant < replay->drives[drive]->tenant_count; tenant++) {
-		struct json_object *export =
-			add_object(exports, export_name(replay, drive, tenant));
+		struct json_object *export = append_object(exports);
 
+		put_text(export, "name", export_name(replay, drive, tenant));
 		for (enum plan_kind kind = 0; kind < PLAN_KIND_COUNT; kind++)
 			if (outcome->tenants[tenant][kind].latency.count)
-				describe_figures(add_object(export, kinds[kind].key),
+				describe_figures(put_object(export, kinds[kind].key),
 						 &outcome->tenants[tenant][kind], kind);
 	}
 }
 
-static struct json_object *describe_drive(const struct replay *replay, unsigned drive)
+static void describe_drive(struct json_object *object, const struct replay *replay, unsigned drive)
 {
-	const struct trace_drive *traced = replay->trace.drives[drive];
-	struct json_object *object = json_object_new_object();
-	char name[4 * BIOQ_NAME_SIZE];
+	put_text(object, "name", replay->trace.drives[drive]->name);
+	put_count(object, "requests", replay->trace.drives[drive]->requests);
 
-	bioq_printable(name, sizeof(name), traced->name);
-	json_object_object_add(object, "drive", json_object_new_string(name));
-	add_number(object, "requests", traced->requests);
-
-	struct json_object *results = add_object(object, "results");
+	struct json_object *results = put_object(object, "results");
 
 	for (unsigned i = 0; i < column_count(replay); i++)
-		describe_outcome(add_object(results, column_name(replay, i)), replay, drive,
+		describe_outcome(put_object(results, column_name(replay, i)), replay, drive,
 				 outcome_at(replay, drive, i));
-	return object;
 }
 
 void results_print_json(const struct replay *replay)
 {
-	struct json_object *object = json_object_new_object(), *drives = json_object_new_array();
+	struct json_object *object = json_object_new_object();
 
-	json_object_object_add(object, "model", json_object_new_string(replay->model_name));
-	json_object_object_add(object, "notes", trace_notes_as_json(&replay->trace));
-	json_object_object_add(object, "drives", drives);
+	put_text(object, "model", replay->model_name);
+	trace_put_notes(object, &replay->trace);
+
+	struct json_object *drives = put_array(object, "drives");
+
 	for (unsigned drive = 0; drive < replay->trace.drive_count; drive++)
-		json_object_array_add(drives, describe_drive(replay, drive));
+		describe_drive(append_object(drives), replay, drive);
 	ctl_print_json(object);
 	json_object_put(object);
 }

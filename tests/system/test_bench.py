@@ -63,8 +63,9 @@ def test_compare_refuses_a_device_in_use(disk):
 
 @pytest.mark.long
 def test_compare_draws_its_chart(tmp_path):
-    bench("bench/compare", "--host", "--seconds=1", "--runs=2", "--chart", tmp_path / "c.svg", "busy")
-    words = "".join(ElementTree.parse(tmp_path / "c.svg").getroot().itertext())
+    chart = tmp_path / "chart.svg"
+    bench("bench/compare", "--host", "--seconds=1", "--runs=2", "--chart", chart, "busy")
+    words = "".join(ElementTree.parse(chart).getroot().itertext())
     assert "bioqd adaptive" in words and "Emulated disk" in words
 
 

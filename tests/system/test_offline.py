@@ -61,7 +61,8 @@ def replay(trace, *options):
 
 def figures(replayed, column, export=None, drive=0):
     exports = replayed["drives"][drive]["results"][column]["exports"]
-    return exports[export] if export else next(iter(exports.values()))
+    (found,) = (each for each in exports if export in (None, each["name"]))
+    return {kind: each for kind, each in found.items() if kind != "name"}
 
 
 def refusal(*arguments, status=1, **options):
@@ -104,7 +105,7 @@ def report(folder, text, *options):
 
 def test_a_real_blkparse_recording_gives_each_queued_request_once():
     replayed = replay(BLKPARSE)
-    found = {drive["drive"]: {kind: (each["requests"], each["bytes"])
+    found = {drive["name"]: {kind: (each["requests"], each["bytes"])
                               for kind, each in figures(replayed, "recorded", drive=index).items()}
              for index, drive in enumerate(replayed["drives"])}
     assert found == {
@@ -112,7 +113,7 @@ def test_a_real_blkparse_recording_gives_each_queued_request_once():
                 "flush": (1, 0)},
         "8,16": {"scattered_read": (5, 20 * KIB), "scattered_write": (3, 1032 * KIB),
                  "flush": (2, 0), "other": (1, 2 * MIB)}}
-    assert figures(replayed, "recorded")["flush"]["max_us"] == 111973 - 108939
+    assert figures(replayed, "recorded")["flush"]["max_us"] == pytest.approx(111973.274 - 108938.632)
     assert not any("left out" in note for note in replayed["notes"])
 
 
@@ -213,7 +214,7 @@ def test_losses_are_noted():
 def test_a_drive_and_a_time_may_be_chosen():
     text = in_completion_order(scattered(50), scattered(20, drive="other"))
     (drive,) = replay(text, "--drive", "d", "--from", "1s", "--to", "2.5s")["drives"]
-    assert (drive["drive"], drive["requests"]) == ("d", 15)
+    assert (drive["name"], drive["requests"]) == ("d", 15)
     assert "one of its drives is" in refusal("replay", "-", "--drive", "sda", input=text)
     assert "between --from and --to" in refusal("replay", "-", "--from", "60s", input=text)
 
