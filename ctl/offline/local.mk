@@ -16,6 +16,6 @@ ctl_bioqctl_LDADD += ctl/offline/liboffline.a $(LIB_LIBS)
 
 if FUZZING
 noinst_PROGRAMS += tests/fuzz/fuzz_trace
-tests_fuzz_fuzz_trace_LDFLAGS = $(FUZZ_LDFLAGS)
+tests_fuzz_fuzz_trace_LDFLAGS = $(FUZZ_LINK_FLAGS)
 tests_fuzz_fuzz_trace_LDADD = ctl/offline/liboffline.a $(LIB_LIBS)
 endif

@@ -16,6 +16,6 @@ endif
 
 if FUZZING
 noinst_PROGRAMS += tests/fuzz/fuzz_control
-tests_fuzz_fuzz_control_LDFLAGS = $(FUZZ_LDFLAGS)
+tests_fuzz_fuzz_control_LDFLAGS = $(FUZZ_LINK_FLAGS)
 tests_fuzz_fuzz_control_LDADD = $(DAEMON_LIBS)
 endif

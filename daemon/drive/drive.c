@@ -81,7 +81,6 @@ static void free_drive(struct drive *drive)
 	if (drive->loop.mailbox.fd >= 0)
 		mailbox_destroy(&drive->loop.mailbox);
 	engine_free(drive);
-	free(drive->health);
 	free(drive);
 }
 

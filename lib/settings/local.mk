@@ -9,6 +9,6 @@ check_PROGRAMS += tests/unit/test_config tests/unit/test_settings tests/unit/tes
 
 if FUZZING
 noinst_PROGRAMS += tests/fuzz/fuzz_config
-tests_fuzz_fuzz_config_LDFLAGS = $(FUZZ_LDFLAGS)
+tests_fuzz_fuzz_config_LDFLAGS = $(FUZZ_LINK_FLAGS)
 tests_fuzz_fuzz_config_LDADD = $(LIB_LIBS)
 endif
