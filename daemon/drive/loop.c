@@ -8,9 +8,9 @@
 #include "daemon/log.h"
 
 /* Neither is a limit: a full submission queue is sent early, and the kernel keeps any completions
- * that do not fit. */
+ * that do not fit.  But a ublk queue is only as deep as what one system call can submit. */
 enum {
-	SUBMISSION_ENTRIES = 128,
+	SUBMISSION_ENTRIES = 1024,
 	COMPLETION_ENTRIES = 1024,
 };
 

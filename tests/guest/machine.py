@@ -24,7 +24,8 @@ KERNEL_OPTIONS = (
     "console=ttyS0 loglevel=4 panic=-1 mitigations=off tsc=reliable no_timer_check "
     "cryptomgr.notests init_on_alloc=0 audit=0 apparmor=0 scsi_mod.scan=sync sysrq_always_enabled"
 )
-PATIENCE_S = 600  # only a hang takes this long, however busy the machine
+# Only a hang takes this long, however busy the machine.
+PATIENCE_S = float(os.environ.get("BIOQ_GUEST_PATIENCE_S", 300))
 
 
 def missing_programs():
