@@ -73,6 +73,7 @@ static void find_runs(struct plan *plan)
 
 		struct plan_run *run = &plan->runs[index];
 
+		run->forward_count += request->offset >= run->end;
 		run->end = MAX(run->end, request->offset + request->bytes);
 		run->bytes += request->bytes;
 		run->ended_ns = MAX(run->ended_ns, request->completed_ns);
@@ -83,13 +84,15 @@ static void find_runs(struct plan *plan)
 	}
 }
 
-/* Scattered requests in a small area make runs too, but those do not advance as they read. */
+/* Scattered requests in a small area make runs too, but those do not advance as they read: few
+ * of them lie beyond all the earlier ones. */
 static bool is_stream(const struct plan_run *run)
 {
 	uint64_t advance = run->end - run->start;
 
 	return run->bytes >= STREAM_BYTES_MIN && run->count >= STREAM_REQUESTS_MIN &&
-	       advance >= run->bytes / 2 && advance <= run->bytes * 4;
+	       run->forward_count >= run->count / 8 && advance >= run->bytes / 2 &&
+	       advance <= run->bytes * 4;
 }
 
 static enum plan_kind kind_of(const struct recorded *request, const struct plan_run *run)

@@ -64,6 +64,7 @@ struct plan_run {
 	uint64_t bytes;
 	uint64_t ended_ns;
 	uint32_t count;
+	uint32_t forward_count; /* of requests that lay beyond all the earlier ones */
 	uint32_t last;
 	uint32_t lane;
 };

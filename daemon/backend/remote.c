@@ -231,18 +231,22 @@ static void finish_stopping(struct remote *remote)
 		mailbox_post(&loop_of(remote)->mailbox, remote->stopped);
 }
 
+/* Told to read when there is nothing, libnbd waits for a reply and sends no more until it comes. */
+static bool has_input(struct nbd_handle *nbd)
+{
+	struct pollfd socket = { .fd = nbd_aio_get_fd(nbd), .events = POLLIN };
+
+	return (nbd_aio_get_direction(nbd) & LIBNBD_AIO_DIRECTION_READ) && poll(&socket, 1, 0) > 0;
+}
+
 /* libnbd takes one reply for each notice. */
 static void read_replies(struct remote *remote)
 {
-	struct nbd_handle *nbd = remote->link.nbd;
-	int in_flight;
-
-	do {
-		in_flight = nbd_aio_in_flight(nbd);
-		if (nbd_aio_get_direction(nbd) & LIBNBD_AIO_DIRECTION_READ)
-			nbd_aio_notify_read(nbd);
-	} while (!TAILQ_EMPTY(&remote->sent) && is_connected(remote) &&
-		 nbd_aio_in_flight(nbd) < in_flight);
+	while (is_connected(remote) && has_input(remote->link.nbd)) {
+		nbd_aio_notify_read(remote->link.nbd);
+		if (TAILQ_EMPTY(&remote->sent))
+			break;
+	}
 }
 
 /* A failure leaves the handle dead, which pump() sees. */

@@ -201,6 +201,9 @@ static void on_last_flush(struct backend_io *io, int error)
 {
 	struct engine *engine = container_of(io, struct slot, io)->engine;
 
+	/* Like any other flush, it may not vouch for writes that were lost before it. */
+	if (!error && (engine->drive->flush_failed || engine->losses != engine->losses_reported))
+		error = -EIO;
 	if (error)
 		engine->destroyed->code = bioq_fail(
 			&engine->destroyed->error, error,

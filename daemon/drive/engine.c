@@ -19,6 +19,7 @@ static int flush_verdict(struct engine *engine, struct io *io)
 	if (io->losses_seen == engine->losses)
 		return engine->drive->flush_failed ? -EIO : 0;
 	client->losses_seen = client->export->losses_reported = engine->losses;
+	engine->losses_reported = engine->losses;
 	return -EIO;
 }
 

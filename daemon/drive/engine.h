@@ -46,6 +46,7 @@ struct engine {
 	uint64_t writes_answered;
 	uint64_t writes_flushed;
 	uint64_t losses;
+	uint64_t losses_reported; /* to a client of any export */
 
 	/* buffers.c */
 	struct pool *pool;

@@ -46,7 +46,7 @@ static const struct scale *scale_for(uint64_t total_ns)
 	};
 	const struct scale *scale = scales;
 
-	while (total_ns > scale->below_ns)
+	while (total_ns >= scale->below_ns && scale->below_ns != BIOQ_NEVER)
 		scale++;
 	return scale;
 }

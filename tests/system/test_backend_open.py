@@ -20,6 +20,7 @@ def image(tmp_path):
 
 def connect(daemon):
     client = nbd.NBD()
+    client.set_strict_mode(0)  # for requests smaller than a sector
     client.connect_uri(daemon.uri())
     return client
 

@@ -8,6 +8,7 @@ import shlex
 
 import pytest
 from control_wire import QUICK_DRIVE, drives_config, reads, serve
+from drives import refusal
 from harness import BIOQCTL, MIB, Daemon, run, sparse_file, wait_until, write_config
 from nbd_wire import FLUSH, READ, Client, Request, write
 
@@ -179,8 +180,9 @@ def test_get_set_and_reload(tmp_path):
 
 
 def test_a_path_stays_text(tmp_path):
-    name = b'a "b\\ \x1b[2J\t\n<i>%s \xc3\xa9 \xff'
-    shown = 'a "b\\ \\x1b[2J\\x09\\x0a<i>%s \xe9 \\xff'
+    name = b'a "b\\ \x9b2J<i>%s \xc3\xa9 \xff'
+    shown = 'a "b\\ \\x9b2J<i>%s \xe9 \\xff'
+    assert "\\x1b[2J\\x09\\x0a\" holds a control" in refusal(tmp_path, "a\x1b[2J\t\n")
     image = sparse_file(tmp_path / os.fsdecode(name), MIB)
     with Daemon.for_drive(tmp_path, image) as daemon:
         assert daemon.json("status")["drives"][0]["path"].endswith(shown)

@@ -32,7 +32,7 @@ def test_commands_are_answered_in_order_however_they_are_framed(daemon):
         control.socket.sendall(b'and":"status","version":1}')
         control.socket.shutdown(socket.SHUT_WR)
         reload, status = control.rest()
-    assert "error" in reload and reload["version"] == 1
+    assert reload == {"version": 1, "changes": [], "problems": []}
     assert status["pid"] == daemon.process.pid
 
 

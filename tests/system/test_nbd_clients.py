@@ -91,8 +91,8 @@ def test_trim_and_zero_touch_exactly_their_range(tmp_path, sector_bytes):
             expected[offset:offset + length] = bytes(length)
         handle.trim(MIB, FAR + 4 * MIB)
         expected[4 * MIB:5 * MIB] = bytes(MIB)
-        handle.trim(MIB + 2, FAR + 6 * MIB - 1)  # only whole sectors can go
-        expected[6 * MIB:7 * MIB] = bytes(MIB)
+        handle.trim(MIB + 2, FAR + 6 * MIB - 1)
+        expected[6 * MIB - 1:7 * MIB + 1] = bytes(MIB + 2)
         handle.shutdown()
     exact = read_at(tmp_path / "image", FAR, len(expected)) == expected
     assert exact

@@ -372,7 +372,8 @@ def test_the_page_has_the_figures_and_the_reason(tmp_path):
     assert page.row("reads up to 64K")[-3:] == ["412ms", "92%", "1"]
     assert page.row("1")[2:] == [
         "e", "read 8K failed", "3G", "412ms", "380ms", "32ms",
-        "waited 412 ms: 380 behind export backup's stream, 32 in the drive"]
+        "waited 412 ms: 380 behind export backup's stream, 32 in the drive; "
+        "failed: Input/output error"]
 
 
 def test_points_land_where_they_belong_in_any_order(tmp_path):
