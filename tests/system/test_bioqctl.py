@@ -8,9 +8,9 @@ import shlex
 
 import pytest
 from control_wire import QUICK_DRIVE, drives_config, reads, serve
-from drives import refusal
 from harness import BIOQCTL, MIB, Daemon, run, sparse_file, wait_until, write_config
 from nbd_wire import FLUSH, READ, Client, Request, write
+from serving import refused_start
 
 TWO_TENANTS = f"""
 [drive bay]
@@ -182,7 +182,8 @@ def test_get_set_and_reload(tmp_path):
 def test_a_path_stays_text(tmp_path):
     name = b'a "b\\ \x9b2J<i>%s \xc3\xa9 \xff'
     shown = 'a "b\\ \\x9b2J<i>%s \xe9 \\xff'
-    assert "\\x1b[2J\\x09\\x0a\" holds a control" in refusal(tmp_path, "a\x1b[2J\t\n")
+    refusal = refused_start("--drive", "a\x1b[2J\t\n", "--nbd", tmp_path / "nbd", status=2)
+    assert '"a\\x1b[2J\\x09\\x0a" holds a control character' in refusal
     image = sparse_file(tmp_path / os.fsdecode(name), MIB)
     with Daemon.for_drive(tmp_path, image) as daemon:
         assert daemon.json("status")["drives"][0]["path"].endswith(shown)

@@ -397,9 +397,9 @@ def test_names_stay_text_and_the_page_fetches_nothing(tmp_path):
 
 
 def test_many_drives_fit_the_page(tmp_path):
-    page = report(tmp_path, "".join(line(number, 0, drive=f"bay{number}") for number in range(260)))
+    page = report(tmp_path, "".join(line(number, 0, drive=f"bay{number}") for number in range(400)))
     assert (tmp_path / "page.html").stat().st_size < 2 * MIB
-    assert page.row("bay259")[1] == "1"
+    assert page.row("bay399")[1] == "1"
     assert page.text.rstrip().endswith("makes a page for one.")
     assert page.tags.count("svg") == 3 * page.tags.count("h2")
 

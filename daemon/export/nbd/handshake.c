@@ -132,7 +132,9 @@ static void put_size_and_flags(struct nbd_handshake *handshake, const struct exp
 	if (export->read_only)
 		flags |= NBD_READ_ONLY;
 	else
-		flags |= NBD_SEND_WRITE_ZEROES | NBD_SEND_FAST_ZERO;
+		flags |= NBD_SEND_WRITE_ZEROES;
+	if (!export->read_only && export->info.can_fast_zero)
+		flags |= NBD_SEND_FAST_ZERO;
 	if (!export->read_only && export->info.can_trim)
 		flags |= NBD_SEND_TRIM;
 	if (export->info.rotational)
