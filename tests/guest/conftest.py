@@ -3,10 +3,17 @@
 import os
 
 import pytest
-from machine import Guest, missing_programs
+from machine import HERE, PATIENCE_S, Guest, missing_programs
 
 IN_CI = os.environ.get("CI") == "true"
 FAILED = pytest.StashKey[bool]()
+
+
+def pytest_collection_modifyitems(items):
+    """The guest's own limit comes first, since it shows what hung."""
+    for item in items:
+        if item.path.parent == HERE and not item.get_closest_marker("timeout"):
+            item.add_marker(pytest.mark.timeout(6 * PATIENCE_S))
 
 
 @pytest.hookimpl(hookwrapper=True)

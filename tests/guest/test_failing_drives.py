@@ -71,6 +71,9 @@ def test_a_flaky_disk_recovers_but_a_failed_flush_is_not_forgotten(guest):
         assert not succeeds(guest, f"sync {device}")
         assert guest.output(read(device, 1)) == "c" * 4096
         daemon.stop(status=1)
+        assert "failing to sync" in daemon.log() and "an earlier flush failed" in daemon.log()
+        assert daemon.start().device() == device
+        guest.run(f"sync {device}")
 
 
 def test_a_disk_pulled_while_idle_is_let_go_and_resumes_only_as_itself(guest):

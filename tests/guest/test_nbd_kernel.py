@@ -16,7 +16,7 @@ def test_large_and_unaligned_requests_over_four_connections(guest):
             head -c 16M /dev/urandom >/run/data
             dd if=/run/data of=/dev/nbd0 bs=16M seek=512 oflag=direct,seek_bytes conv=fsync
             dd if=/dev/nbd0 bs=16M count=1 skip=512 iflag=direct,skip_bytes | cmp - /run/data
-            mv /run/data {guest.out}/written""")
+            mv /run/data $OUT/written""")
     written = (guest.out / "written").read_bytes()
     landed = disk.image.read_bytes()[:len(written) + 1024] == bytes(512) + written + bytes(512)
     assert landed

@@ -119,12 +119,20 @@ def test_every_thread_is_an_io_flusher_and_memory_is_locked(guest):
     with GuestDaemon.for_drive(guest, guest.plug(16 * MIB)) as daemon:
         threads = guest.output(f"cat /proc/{daemon.pid}/task/*/stat").splitlines()
         status = guest.output(f"cat /proc/{daemon.pid}/status")
+        assert "not locked" not in daemon.log()
 
     assert len(threads) >= 3
     for thread in threads:
         assert int(thread.rpartition(")")[2].split()[6]) & flusher == flusher, thread
     kib = {name: int(size) for name, size in re.findall(r"(Vm\w+):\s+(\d+) kB", status)}
     assert kib["VmLck"] >= kib["VmRSS"]
+
+
+def test_memory_that_cannot_be_locked_is_warned_of(guest):
+    with GuestDaemon.for_drive(guest, "emulated:ssd,size=64M") as daemon:
+        daemon.stop()
+        daemon.command = f"setpriv --bounding-set -ipc_lock {daemon.command}"
+        assert "give it CAP_IPC_LOCK" in daemon.start().log()
 
 
 @pytest.mark.parametrize(

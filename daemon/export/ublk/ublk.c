@@ -12,6 +12,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <time.h>
 #include <unistd.h>
@@ -78,6 +79,25 @@ static void report(struct export *export, struct outcome *outcome)
 	mailbox_post(export->drive->main_mailbox, &outcome->message);
 }
 
+static int check_io_flusher(struct bioq_error *error)
+{
+	/* Even asking takes the capability. */
+	if (prctl(PR_GET_IO_FLUSHER, 0, 0, 0, 0) < 0)
+		return bioq_fail(
+			error, -EPERM,
+			"ublk needs CAP_SYS_RESOURCE, without which it can deadlock when memory is short; run bioqd as root, with that capability");
+	return 0;
+}
+
+/* msync() refuses to invalidate a locked page, and does nothing else to one of the stack. */
+static bool is_memory_locked(void)
+{
+	char *on_stack = __builtin_frame_address(0);
+	char *page = on_stack - (uintptr_t)on_stack % (uintptr_t)getpagesize();
+
+	return msync(page, 1, MS_ASYNC | MS_INVALIDATE) < 0 && errno == EBUSY;
+}
+
 static int acquire(struct ublk_device *device, struct ublk_driver *driver, struct bioq_error *error)
 {
 	struct ublk_acquired *acquired = &device->acquired;
@@ -85,10 +105,18 @@ static int acquire(struct ublk_device *device, struct ublk_driver *driver, struc
 	if (!device->drive_online)
 		return ublk_fail_orphan(driver, &device->label, error);
 
-	int code = ublk_acquire(driver, device->export, &device->label, device->shared, acquired,
-				error);
+	int code = check_io_flusher(error);
+
+	if (!code)
+		code = ublk_acquire(driver, device->export, &device->label, device->shared,
+				    acquired, error);
 	if (code)
 		return code;
+	if (!is_memory_locked())
+		log_line(
+			LOG_WARNING,
+			"export \"%s\": bioqd's memory is not locked, so ublk can deadlock when memory is short; give it CAP_IPC_LOCK",
+			device->export->name);
 	device->queue = ublk_queue_create(acquired->fd, acquired->depth);
 	if (!device->queue) {
 		close(acquired->fd);
@@ -170,13 +198,7 @@ int ublk_probe(struct bioq_error *error)
 	if (code)
 		return code;
 	ublk_driver_close(&driver);
-
-	/* Even asking takes the capability. */
-	if (prctl(PR_GET_IO_FLUSHER, 0, 0, 0, 0) < 0)
-		return bioq_fail(
-			error, -EPERM,
-			"ublk needs CAP_SYS_RESOURCE, without which it can deadlock when memory is short; run bioqd as root, with that capability");
-	return 0;
+	return check_io_flusher(error);
 }
 
 void ublk_publish(struct export *export, struct outcome *outcome)

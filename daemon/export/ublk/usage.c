@@ -109,17 +109,17 @@ bool ublk_find_user(uint32_t id, bool paused, struct ublk_use *use)
 }
 
 /* Writes the device's dirty pages back, and leaves the page at `offset` in its cache. */
-static bool sync_and_mark(uint32_t id, off_t offset)
+static int sync_and_mark(uint32_t id, off_t offset)
 {
 	int fd = open_exclusively(id);
 	char byte;
 
 	if (fd < 0)
-		return false;
+		return -errno;
 	posix_fadvise(fd, 0, 0, POSIX_FADV_RANDOM);
-	bool marked = fsync(fd) == 0 && pread(fd, &byte, 1, offset) == 1;
+	int code = fsync(fd) == 0 && pread(fd, &byte, 1, offset) == 1 ? 0 : -EIO;
 	close(fd);
-	return marked;
+	return code;
 }
 
 static bool is_mark_gone(int fd, off_t offset)
@@ -153,13 +153,19 @@ int ublk_claim_unused(uint32_t id, uint64_t size_bytes, struct ublk_use *use)
 		if (ublk_find_user(id, false, use))
 			return -EBUSY;
 
-		int fd = sync_and_mark(id, offset) ? open_exclusively(id) : -1;
+		int code = sync_and_mark(id, offset);
+		if (code == -EIO) {
+			say(use, "failing to sync or read");
+			return code;
+		}
+
+		int fd = code ? -1 : open_exclusively(id);
 		if (fd >= 0 && is_mark_gone(fd, offset))
 			return fd;
 		if (fd >= 0)
 			close(fd);
 		usleep(PROOF_PAUSE_US);
 	}
-	say(use, "open somewhere, or cannot be synced and read");
+	say(use, "open somewhere");
 	return -EBUSY;
 }

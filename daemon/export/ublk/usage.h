@@ -13,5 +13,5 @@ struct ublk_use {
 bool ublk_find_user(uint32_t id, bool paused, struct ublk_use *use);
 
 /* Syncs a live device, and proves that nobody has it open.  Returns a descriptor that keeps mounts
- * away, or -EBUSY.  It waits for the drive. */
+ * away, or else -EBUSY or -EIO.  It waits for the drive. */
 int ublk_claim_unused(uint32_t id, uint64_t size_bytes, struct ublk_use *use);
