@@ -208,9 +208,6 @@ static void on_last_flush(struct backend_io *io, int error)
 		engine->destroyed->code = bioq_fail(
 			&engine->destroyed->error, error,
 			"the last flush failed, so writes may be lost: %s", strerror(-error));
-	else if (engine->drive->flush_failed)
-		engine->destroyed->code = bioq_fail(&engine->destroyed->error, -EIO,
-						    "an earlier flush failed, so writes may be lost");
 	engine->writes_flushed = engine->writes_answered; /* made safe, or reported */
 	engine->outstanding--;
 	engine_kick(engine);

@@ -71,7 +71,7 @@ def test_a_flaky_disk_recovers_but_a_failed_flush_is_not_forgotten(guest):
         assert not succeeds(guest, f"sync {device}")
         assert guest.output(read(device, 1)) == "c" * 4096
         daemon.stop(status=1)
-        assert "failing to sync" in daemon.log() and "an earlier flush failed" in daemon.log()
+        assert "failing to sync" in daemon.log() and "the last flush failed" in daemon.log()
         assert daemon.start().device() == device
         guest.run(f"sync {device}")
 
