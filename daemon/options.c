@@ -192,7 +192,7 @@ static int settle(struct command_line *line, struct options *options, int argc, 
 	if (line->file) {
 		bioq_config_free(line->config);
 		if (bioq_config_load(&line->config, line->file, &line->error))
-			return EXIT_FAILURE;
+			return EXIT_CONFIG;
 	} else if (complete_one_drive(line, options)) {
 		return EXIT_USAGE;
 	}

@@ -5,6 +5,7 @@
 
 enum {
 	EXIT_USAGE = 2,
+	EXIT_CONFIG = 78, /* as in sysexits.h; systemd does not try again */
 	GO_ON = -1,
 };
 

@@ -57,12 +57,12 @@ def test_a_failed_start_says_why_and_leaves_nothing(tmp_path, assignment, words)
     assert os.listdir(tmp_path) == ["image"]
 
 
-def test_a_bad_or_missing_file_is_status_1(tmp_path):
+def test_a_bad_or_missing_file_is_status_78(tmp_path):
     config = write_config(tmp_path, whole("a", weight=0))
-    assert refused_start("--config", config) == (
+    assert refused_start("--config", config, status=78) == (
         f'bioqd: {config}:8: export "a": weight 0 is out of range; use 1 to 10000')
-    assert "No such file" in refused_start("--config", tmp_path / "none")
-    assert "Is a directory" in refused_start("--config", tmp_path, "--check")
+    assert "No such file" in refused_start("--config", tmp_path / "none", status=78)
+    assert "Is a directory" in refused_start("--config", tmp_path, "--check", status=78)
 
 
 def test_a_file_none_of_whose_exports_fits_is_status_1(tmp_path):
@@ -181,7 +181,7 @@ def test_a_stop_gives_up_on_a_hung_drive_and_closes_the_others(tmp_path, number)
 
 
 def test_the_log_escapes_control_characters(tmp_path):
-    line = refused_start("--config", tmp_path / "a\nb\x1b[2J\x9b\u00e9")
+    line = refused_start("--config", tmp_path / "a\nb\x1b[2J\x9b\u00e9", status=78)
     assert "a\\x0ab\\x1b[2J\\xc2\\x9b\u00e9" in line
 
 
