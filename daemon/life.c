@@ -309,7 +309,9 @@ int life_run(const struct options *options)
 	TAILQ_INIT(&daemon->drives);
 	TAILQ_INIT(&daemon->exports);
 	TAILQ_INIT(&daemon->bays);
-	daemon->loop = ev_loop_new(EVFLAG_SIGNALFD | EVFLAG_NOENV);
+
+	/* With epoll, libev would touch a socket again after it has gone to a drive's thread. */
+	daemon->loop = ev_loop_new(EVBACKEND_POLL | EVFLAG_SIGNALFD | EVFLAG_NOENV);
 	if (!daemon->loop || mailbox_init(&daemon->mailbox) || reload_init(daemon)) {
 		log_line(LOG_ERR, "out of memory or open files; raise the limits");
 		return EXIT_FAILURE;

@@ -1,6 +1,11 @@
 """Gives every test a time limit, so that a hang fails one test and stalls nothing."""
 
+import os
+
 import pytest
+
+# ThreadSanitizer would otherwise wait a second at each exit.
+os.environ.setdefault("TSAN_OPTIONS", "atexit_sleep_ms=0")
 
 LONG_LIMIT_S = 3600
 GUEST_LIMIT_S = 600
