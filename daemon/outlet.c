@@ -6,6 +6,7 @@
 #include "daemon/export/nbd/server.h"
 #include "daemon/export/ublk/ublk.h"
 #include "daemon/placement.h"
+#include "lib/stats/format.h"
 
 static struct outlet *outlet_of(struct message *message)
 {
@@ -110,9 +111,8 @@ void outlet_announce(const struct outlet *outlet)
 	if (!outlet->listed || outlet->publishing)
 		return;
 	daemon_tell_change(
-		daemon, "export \"%s\": serving %.1f %s of %s%s at %s%s%s", export->name,
-		(double)export->size_bytes / (double)(export->size_bytes < GIB ? MIB : GIB),
-		export->size_bytes < GIB ? "MiB" : "GiB", export->drive->settings.path,
+		daemon, "export \"%s\": serving %s of %s%s at %s%s%s", export->name,
+		bioq_format_bytes(export->size_bytes).text, export->drive->settings.path,
 		export->read_only ? ", read-only," : "", export->device_path,
 		is_ublk(outlet) && outlet->on_nbd ? " and " : "", outlet->on_nbd ? socket : "");
 }

@@ -1,5 +1,6 @@
 #include "ctl/live/query.h"
 
+#include <ctype.h>
 #include <getopt.h>
 #include <stdlib.h>
 #include <time.h>
@@ -64,6 +65,9 @@ int query_read_interval(const struct query *query, const char *text, uint64_t *n
 	char with_unit[64];
 
 	snprintf(with_unit, sizeof(with_unit), "%.60s%s", text, bare ? "s" : "");
+	if (isalpha((unsigned char)*text))
+		return ctl_usage_error(query->command->name,
+				       "\"%s\" is not an interval; name a drive with -d", text);
 	if (bioq_parse_duration(with_unit, ns, &error))
 		return ctl_usage_error(query->command->name, "%s", error.text);
 	if (*ns < INTERVAL_MIN_NS || *ns > INTERVAL_MAX_NS)

@@ -14,7 +14,7 @@ enum {
 	NARROW_FIGURES_WIDTH = 31, /* a narrow row without its name, and the gap after it */
 	NARROW_NAME_MIN = 9,
 	WIDE_FIGURES_WIDTH = 53,
-	EXPORT_FIGURES_WIDTH = 61,
+	EXPORT_FIGURES_WIDTH = 62,
 	HEAT_LABEL_WIDTH = 8,
 	HEAT_ROWS_MIN = 8,
 	STREAM_ROWS_MAX = 4,

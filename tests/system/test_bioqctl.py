@@ -228,7 +228,8 @@ def test_top(tmp_path):
         with terminal(daemon, "top", "0.2") as screen_with:
             assert len(set(re.findall(r"bay\d+", screen_with("q quits")))) == 36
             assert "bay35" not in screen_with("for more", "w")
-            assert "vol1 " in screen_with("Esc goes back", "Down", "Enter")
+            opened = screen_with("Esc goes back", "Down", "Enter")
+            assert "vol1 " in opened and "W-P99" in opened
             serve(daemon, reads(1), "vol1")
             screen_with("░")
             daemon.stop()

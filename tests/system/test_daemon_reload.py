@@ -24,7 +24,7 @@ def test_a_reload_adds_changes_and_removes_beside_a_load(tmp_path):
     assert answer["problems"] == []
     assert sorted(change.split(" of ")[0] for change in answer["changes"]) == [
         'drive "new": added', 'drive "old": removed', 'export "a": weight is now 7, was 100',
-        'export "new": serving 64.0 MiB', 'export "old": removed', 'export "rest": serving 4.0 MiB']
+        'export "new": serving 64M', 'export "old": removed', 'export "rest": serving 4M']
     assert image.read_bytes() == load.image + bytes(4 * MIB)
 
 
