@@ -43,7 +43,7 @@ def test_a_missing_drive_does_not_make_another_the_default(tmp_path):
 
 def test_an_allow_list_needs_tls(tmp_path):
     config = write_config(tmp_path, f"{DRIVE}{EXPORT}allow = web\n")
-    assert "tls_psk" in run(BIOQD, "--config", config, status=1).stderr
+    assert "tls_psk" in run(BIOQD, "--config", config, status=78).stderr
 
 
 def isolated(folder, daemon_settings, export_settings=""):

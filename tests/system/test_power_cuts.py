@@ -17,6 +17,7 @@ SECTOR = 512
 CONNECTIONS = 3
 PART = 4096  # sectors
 DEPTH = 6
+SEEDS = range(1, 13)  # what one cut loses depends on timing too, and may be nothing
 
 
 def contents(number, sector):
@@ -95,7 +96,7 @@ def run_until(ending, folder, policy, seed, send_flushes=True):
 @pytest.mark.parametrize("policy", ["fifo", "bioq", "adaptive"])
 def test_what_was_flushed_survives(tmp_path, policy):
     lost = kept = 0
-    for seed in range(1, 13):
+    for seed in SEEDS:
         missing, promised = run_until(Daemon.kill, tmp_path, policy, seed)
         assert not missing & promised, f"seed {seed}"
         lost, kept = lost + len(missing), kept + len(promised)
@@ -103,8 +104,9 @@ def test_what_was_flushed_survives(tmp_path, policy):
 
 
 def test_the_test_fails_without_the_flush(tmp_path):
-    missing, promised = run_until(Daemon.kill, tmp_path, "adaptive", 1, send_flushes=False)
-    assert missing & promised
+    cuts = (run_until(Daemon.kill, tmp_path, "adaptive", seed, send_flushes=False)
+            for seed in SEEDS)
+    assert any(missing & promised for missing, promised in cuts)
 
 
 def test_sigterm_flushes_everything(tmp_path):
