@@ -2,4 +2,5 @@ noinst_PROGRAMS += bench/flood
 bench_flood_SOURCES = bench/flood.c
 bench_flood_LDADD = $(NBD_LIBS)
 
-EXTRA_DIST += bench demo
+# Not the folder itself, which would bring along what was built in it.
+EXTRA_DIST += $(filter-out %/flood %.o,$(wildcard $(srcdir)/bench/*)) demo

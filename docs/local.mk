@@ -1,6 +1,9 @@
 MANUALS = docs/man/bioqd.8 docs/man/bioqctl.8 docs/man/bioqd.conf.5
 man_MANS = $(MANUALS)
-doc_DATA = $(wildcard $(srcdir)/*.md $(srcdir)/docs/*.md)
+
+# In the same folders as here, so that the links between pages hold.
+nobase_dist_doc_DATA = $(shell cd $(srcdir) && \
+	find *.md docs -path docs/man -prune -o -type f ! -name local.mk ! -name '.*' -print)
 
 # The keys and the commands come from the programs, so the man pages cannot disagree with them.
 docs/man/bioqd.conf.5: docs/man/bioqd.conf.5.part
@@ -17,5 +20,5 @@ $(MANUALS): %: %.scd Makefile
 
 .DELETE_ON_ERROR:
 
-EXTRA_DIST += $(doc_DATA) $(MANUALS:=.scd) docs/man/describe-commands
+EXTRA_DIST += $(MANUALS:=.scd) docs/man/describe-commands
 CLEANFILES += $(MANUALS) $(MANUALS:=.part)

@@ -62,4 +62,4 @@ bioqctl report trace.json -o report.html
 
 # SEE ALSO
 
-*bioqd*(8), *bioqd.conf*(5), _@docdir@/monitoring.md_
+*bioqd*(8), *bioqd.conf*(5), _@docdir@/docs/monitoring.md_

@@ -100,7 +100,7 @@ _/dev/bioq/NAME_, _/dev/bioq/NAME-partN_
 _/dev/bioq-backing/NAME_
 	The disk of the drive _NAME_, for *smartctl*(8).
 
-_@docdir@_
+_@docdir@/docs_
 	The manual. Start with _install.md_.
 
 # SEE ALSO

@@ -60,4 +60,4 @@ class = idle
 
 # SEE ALSO
 
-*bioqd*(8), *bioqctl*(8), _@docdir@/configuration.md_
+*bioqd*(8), *bioqctl*(8), _@docdir@/docs/configuration.md_

@@ -1,7 +1,8 @@
-"""Builds what is shipped: the source tarball, and the Debian package from that."""
+"""What is shipped: the source tarball, the Debian package built from that, and the manual."""
 
 import functools
 import os
+import re
 import shutil
 import tarfile
 
@@ -12,11 +13,15 @@ BUILD_PATIENCE_S = 3600
 FOLDER = SOURCE / "build/package"
 
 
+def make(folder, *targets):
+    run("make", f"-j{JOBS}", *targets, cwd=folder, timeout=BUILD_PATIENCE_S)
+
+
 @functools.cache
 def tarball():
     shutil.rmtree(FOLDER, ignore_errors=True)
     FOLDER.mkdir(parents=True)
-    run("make", "-C", BUILD, "dist", timeout=BUILD_PATIENCE_S)
+    make(BUILD, "dist")
     (made,) = BUILD.glob("bioqd-*.tar.gz")
     return FOLDER / shutil.move(made, FOLDER)
 
@@ -36,3 +41,7 @@ def debian_package():
     run(*command, cwd=unpack(FOLDER), env=os.environ | options, timeout=BUILD_PATIENCE_S)
     (package,) = FOLDER.glob("*.deb")
     return package
+
+
+def qemu_disk_options():
+    return re.search(r"^disk=(.*)", (SOURCE / "docs/qemu.md").read_text(), re.MULTILINE)[1]

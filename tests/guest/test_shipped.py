@@ -1,16 +1,11 @@
 """What is shipped builds, installs and works, away from the checkout.  No guest is needed."""
 
+import re
 import subprocess
 
 import pytest
 from harness import MIB, SOURCE, run, sparse_file, wait_until
-from shipped import BUILD_PATIENCE_S, FOLDER, JOBS, debian_package, unpack
-
-pytestmark = pytest.mark.long
-
-
-def make(sources, *targets):
-    run("make", f"-j{JOBS}", *targets, cwd=sources, timeout=BUILD_PATIENCE_S)
+from shipped import FOLDER, debian_package, make, unpack
 
 
 def install(sources, prefix, *options):
@@ -41,18 +36,29 @@ def files_in(prefix):
     return {str(path.relative_to(prefix)) for path in prefix.rglob("*") if not path.is_dir()}
 
 
+def test_tarball_has_every_source_and_nothing_compiled(tmp_path):
+    sources = unpack(tmp_path)
+    shipped = files_in(sources)
+    tracked = run("git", "ls-files", cwd=SOURCE).stdout.splitlines()
+    assert {name for name in tracked if not name.startswith((".ci/", ".git"))} - shipped == set()
+    assert not [name for name in shipped if re.search(r"\.(o|a|Po|pyc|dirstamp)$", name)]
+
+
+@pytest.mark.long
 def test_lintian_has_no_complaint():
     debian_package()
     (changes,) = FOLDER.glob("*.changes")
     assert run("lintian", "--fail-on=error,warning", changes, status=None).stdout == ""
 
 
+@pytest.mark.long
 def test_distcheck(tmp_path):
     sources = unpack(tmp_path)
     run("./configure", cwd=sources)
     make(sources, "distcheck", "DISTCHECK_CONFIGURE_FLAGS=CFLAGS=-O1")
 
 
+@pytest.mark.long
 def test_copy_from_git_serves_fio_and_an_edited_configuration_is_kept(tmp_path):
     sources, prefix = tmp_path / "clone", tmp_path / "prefix"
     run("git", "clone", f"file://{SOURCE}", sources)
@@ -68,6 +74,7 @@ def test_copy_from_git_serves_fio_and_an_edited_configuration_is_kept(tmp_path):
     assert (prefix / "etc/bioqd.conf").read_text() == edited
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "feature, library",
     [
