@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from harness import GIB, SOURCE, run, sparse_file
@@ -22,13 +23,15 @@ class Debian:
     """Disk N has the serial number DISKN.  What is in `out` appears in the guest's $OUT."""
 
     def __init__(self, folder, disk_count):
-        run(HERE / "make-debian-image", IMAGE, kernel()[1], timeout=1800)
+        with ThreadPoolExecutor() as meanwhile:
+            package = meanwhile.submit(debian_package)
+            run(HERE / "make-debian-image", IMAGE, kernel()[1], timeout=1800)
         self.out = Path(folder, "out")
         self.out.mkdir()
         self.root = Path(folder, "root.img")
         run("cp", "--sparse=always", IMAGE / "root.img", self.root)
         shutil.copy(IMAGE / "initrd.img", self.out)
-        shutil.copy(debian_package(), self.out / "bioqd.deb")
+        shutil.copy(package.result(), self.out / "bioqd.deb")
         self.disks = [sparse_file(Path(folder, f"disk{n}.img"), GIB) for n in range(disk_count)]
         self.guest = None
 
@@ -47,6 +50,10 @@ class Debian:
                     -device scsi-hd,drive=DISK{number},serial=DISK{number},rotation_rate=7200"""
         initramfs = self.out / "initrd.img"
         self.guest = DebianGuest(768, out=self.out, initramfs=initramfs, qemu_options=options)
+
+    def plug(self, number):
+        """Attaches a disk that was absent at boot."""
+        self.guest.plug(image=self.disks[number], serial=f"DISK{number}", wwn=0)
 
     def run(self, script, **options):
         return self.guest.run(script, **options)

@@ -2,11 +2,37 @@
 
 import pytest
 from debian_machine import Debian, assert_clean_ext4
+from harness import run
+from shipped import make, unpack
 
 pytestmark = pytest.mark.long
 
 LVM_FILTER = 'global_filter = [ "r|^/dev/bioq-backing/|" ]'
 MEMBERS = "ls /sys/block/md*/slaves"
+
+EVERY_KIND = """
+[daemon]
+nbd = /run/bioqd/nbd, 127.0.0.1:10809
+tls_psk = /etc/keys.psk
+metrics = 127.0.0.1:9810
+group = disk
+[drive image]
+path = /srv/images/disk
+[export image]
+drive = image
+via = ublk
+[drive far]
+path = nbd://127.0.0.1:10810
+[export far]
+drive = far
+socket = /run/bioqd/own
+owner = nobody
+[drive model]
+path = emulated:nearline
+[export model]
+drive = model
+allow = web
+"""
 
 
 @pytest.fixture
@@ -48,7 +74,7 @@ def test_array_with_lvm_moves_behind_bioqd_and_back(machine):
     machine.run("""
         umount /srv/data; vgchange --activate n tank; mdadm --stop /dev/md0
         systemctl reload bioqd
-        mdadm --assemble --scan || true; vgchange --activate y tank; mount /srv/data""")
+        vgchange --activate y tank; mount /srv/data""")
     assert machine.output(f"{MEMBERS} | grep -c ublkb") == "2"
     machine.update_initramfs()
 
@@ -76,7 +102,7 @@ def test_array_with_lvm_moves_behind_bioqd_and_back(machine):
     machine.run("""
         umount /srv/data /mnt; vgchange --activate n tank; mdadm --stop /dev/md0
         : >/etc/bioqd.conf; systemctl reload bioqd
-        mdadm --assemble --scan || true; vgchange --activate y tank
+        vgchange --activate y tank
         mount /srv/data; mount /dev/tank/byhand /mnt""")
     assert machine.output(f"{MEMBERS} | grep -c ^sd") == "2"
     assert "[UU]" in machine.output("cat /proc/mdstat")
@@ -142,6 +168,9 @@ def test_stopped_daemon_absent_drive_and_removal(machine):
     machine.run("wait_until mountpoint -q /srv/first")
     assert_intact(machine)
     assert machine.by_id(1) in machine.journal()
+    machine.plug(1)
+    machine.run("wait_until mountpoint -q /srv/second")
+    assert machine.output("findmnt -no SOURCE /srv/second").startswith("/dev/ublkb")
 
     # The daemon cannot be started again: the shutdown must still end.
     machine.run("""
@@ -159,3 +188,64 @@ def test_stopped_daemon_absent_drive_and_removal(machine):
     machine.run("test ! -e /dev/ublkb0; test ! -e /dev/bioq-backing")
     machine.install()
     assert machine.output("realpath /dev/disk/by-label/third").startswith("/dev/ublkb")
+
+
+def test_confined_daemon_serves_every_kind_of_drive_and_socket(machine):
+    """The image is on a file system that is mounted after bioqd starts, and unmounted before."""
+    machine.run(f"""
+        mkfs.ext4 -q -L images {machine.by_id(0)}; mkdir /srv/images /srv/inner
+        echo 'LABEL=images /srv/images ext4 defaults' >>/etc/fstab
+        echo 'LABEL=inner /srv/inner ext4 nofail' >>/etc/fstab
+        mount /srv/images; mkfs.ext4 -q -L inner /srv/images/disk 64M
+        chown nobody /srv/images/disk; chmod 600 /srv/images/disk
+        echo "web:$(od -An -N16 -tx1 /dev/urandom | tr -d ' ')" >/etc/keys.psk""")
+    machine.run(f"cat >/etc/bioqd.conf <<END\n{EVERY_KIND}END")
+    machine.reboot()
+    machine.run("wait_until mountpoint -q /srv/inner")
+    fill(machine, "/srv/inner")
+    assert machine.output("stat -c %G /run/bioqd/control") == "disk"
+
+    machine.run("""
+        truncate -s 8M far; qemu-nbd --fork --persistent --bind=127.0.0.1 --port=10810 -f raw far
+        works() { "$@" -c 'write -P 7 0 64k' -c 'read -P 7 0 64k'; }
+        wait_until works setpriv --reuid=nobody qemu-io -f raw 'nbd+unix:///?socket=/run/bioqd/own'
+        works qemu-io --object tls-creds-psk,id=tls,endpoint=client,dir=/etc,username=web \\
+            --image-opts driver=nbd,host=127.0.0.1,export=model,tls-creds=tls""")
+    metrics = machine.output("""
+        exec 3<>/dev/tcp/127.0.0.1/9810; printf 'GET /metrics HTTP/1.0\\r\\n\\r\\n' >&3; cat <&3""")
+    assert 'export="model"' in metrics
+    assert "not permitted" not in machine.journal()
+    assert_intact(machine)
+
+    machine.power_off()
+    assert_clean_ext4(machine.disks[0])
+    inner = machine.out / "inner.img"
+    run("/sbin/debugfs", "-R", f"dump disk {inner}", machine.disks[0])
+    assert_clean_ext4(inner)
+
+
+def test_make_install_takes_a_mounted_disk_and_gives_it_back(tmp_path):
+    """Follows docs/install.md, without the package."""
+    with Debian(tmp_path, disk_count=1) as machine:
+        sources = unpack(tmp_path)
+        run("./configure", "--sysconfdir=/etc", cwd=sources)
+        make(sources, "install", f"DESTDIR={machine.out}/installed")
+        machine.boot()
+        machine.run(f"""
+            cp -r $OUT/installed/. /; systemctl enable --now bioqd
+            echo , | sfdisk --quiet {machine.by_id(0)}; udevadm settle
+            mkfs.ext4 -q -L data {machine.by_id(0)}-part1; mkdir /srv/data
+            echo 'LABEL=data /srv/data ext4 defaults' >>/etc/fstab; mount /srv/data""")
+        fill(machine, "/srv/data")
+        source = "findmnt -no SOURCE /srv/data"
+
+        machine.run("bioqctl init /dev/sda >>/etc/bioqd.conf; systemctl reload bioqd", status=None)
+        assert machine.output(source) == "/dev/sda1"
+        assert "in use" in machine.journal()
+        machine.reboot()
+        assert machine.output(source) == "/dev/ublkb0p1"
+        assert_intact(machine)
+
+        machine.run("umount /srv/data; : >/etc/bioqd.conf; systemctl reload bioqd; mount /srv/data")
+        assert machine.output(source) == "/dev/sda1"
+        assert_intact(machine)

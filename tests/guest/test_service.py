@@ -1,4 +1,4 @@
-"""The Debian package on a machine with systemd: one installation, one reboot, and life after it.
+"""The Debian package on a machine with systemd: one installation, and life after it.
 
 The tests share the machine, and the last one powers it off.
 """
@@ -8,17 +8,10 @@ import re
 import pytest
 from debian_machine import Debian, assert_clean_ext4
 from harness import MIB, SOURCE
+from shipped import qemu_disk_options
+from verified_load import verified_load
 
 UUID = "0b109d00-0000-4000-8000-000000000001"
-
-VERIFIED_LOAD = """
-    rm -f stop rounds
-    (while [ ! -e stop ]; do
-        fio --name=load --filename=/srv/data/load --size=4M --bs=16k --rw=randwrite --direct=1 \\
-            --ioengine=libaio --iodepth=8 --verify=crc32c --verify_fatal=1 --loops=2 \\
-            --randrepeat=0 >>fio.log 2>&1 && echo good || echo bad
-    done >rounds; rm stop) &
-    wait_until test -s rounds"""
 
 # Writes a new pattern to the next of 64 places, and reads back what the place before was given.
 VERIFIED_QEMU_WRITES = """
@@ -50,11 +43,12 @@ def machine(tmp_path_factory):
             systemctl reload bioqd
             mount /srv/data""")
         assert machine.output("findmnt -no SOURCE /srv/data") == "/dev/ublkb0p1"
-        machine.reboot()
         yield machine
 
 
+@pytest.mark.long
 def test_fstab_entry_is_mounted_through_the_export_at_boot(machine):
+    machine.reboot()
     machine.assert_healthy()
     assert machine.output("findmnt -no SOURCE /srv/data") == "/dev/ublkb0p1"
     assert machine.output("cat /srv/data/file") == "precious"
@@ -80,25 +74,26 @@ def wait_for_new_daemon(machine, old_pid):
         wait_until replaced""")
 
 
-def test_restart_kill_and_upgrade_under_verified_load(machine):
+@pytest.mark.parametrize(
+    "disturbance",
+    [
+        pytest.param("systemctl restart bioqd", id="restart"),
+        pytest.param("systemctl kill --kill-who=main --signal=KILL bioqd", id="kill"),
+        pytest.param("dpkg --install $OUT/bioqd.deb", id="upgrade", marks=pytest.mark.long),
+    ],
+)
+def test_verified_load_sees_no_error(machine, disturbance):
     mount = machine.output("grep /srv/data /proc/self/mountinfo")
-    machine.run(VERIFIED_LOAD)
-    for disturbance in (
-        "systemctl restart bioqd",
-        "systemctl kill --kill-who=main --signal=KILL bioqd",
-        "dpkg --install $OUT/bioqd.deb",
-    ):
-        pid = machine.daemon_pid()
+    pid = machine.daemon_pid()
+    with verified_load(machine, "/srv/data/load", "/dev/ublkb0"):
         machine.run(disturbance)
         wait_for_new_daemon(machine, pid)
-    rounds = machine.output("touch stop; wait_until test ! -e stop; cat rounds").split()
-    assert set(rounds) == {"good"}, machine.output("cat fio.log")
     assert machine.output("grep /srv/data /proc/self/mountinfo") == mount
 
 
+@pytest.mark.long
 def test_qemu_defers_an_upgrade_and_survives_a_restart(machine):
-    disk = re.search(r"^disk=.*", (SOURCE / "docs/qemu.md").read_text(), re.MULTILINE)[0]
-    machine.run(disk + VERIFIED_QEMU_WRITES)
+    machine.run(f"disk={qemu_disk_options()}" + VERIFIED_QEMU_WRITES)
     pid = machine.daemon_pid()
     assert "not restarted, because NBD clients are connected to: vm" in machine.install()
     assert machine.daemon_pid() == pid
