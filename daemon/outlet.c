@@ -110,11 +110,11 @@ void outlet_announce(const struct outlet *outlet)
 
 	if (!outlet->listed || outlet->publishing)
 		return;
-	daemon_tell_change(
-		daemon, "export \"%s\": serving %s of %s%s at %s%s%s", export->name,
-		bioq_format_bytes(export->size_bytes).text, export->drive->settings.path,
-		export->read_only ? ", read-only," : "", export->device_path,
-		is_ublk(outlet) && outlet->on_nbd ? " and " : "", outlet->on_nbd ? socket : "");
+	daemon_tell_change(daemon, "export \"%s\": serving %s of %s%s at %s%s%s", export->name,
+			   bioq_format_bytes(export->size_bytes).text, export->drive->settings.path,
+			   export->read_only ? ", read-only," : "", export->device_path,
+			   is_ublk(outlet) && outlet->on_nbd ? " and " : "",
+			   outlet->on_nbd ? socket : "");
 }
 
 static void published(struct message *message)

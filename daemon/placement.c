@@ -119,8 +119,8 @@ int placement_choose(const struct bioq_config *config, const struct bioq_section
 		struct range taken;
 
 		if (other != section && bioq_export_is_on(other, section->values.export.drive) &&
-		    find_neighbour(config, other, bay, &taken) && ranges_meet(range, &taken) &&
-		    bioq_config_check_overlap(config, section, other, error))
+		    bioq_config_check_overlap(config, section, other, error) &&
+		    find_neighbour(config, other, bay, &taken) && ranges_meet(range, &taken))
 			return -EINVAL;
 	}
 	return 0;

@@ -78,8 +78,9 @@ struct export
 };
 
 /* Starts the drive's threads, leaving it absent. */
-int drive_create(struct drive **drive, const char *name, const struct bioq_drive_settings *settings,
-		 struct mailbox *main_mailbox, struct bioq_error *error);
+int drive_create(struct drive **created, const char *name,
+		 const struct bioq_drive_settings *settings, struct mailbox *main_mailbox,
+		 struct bioq_error *error);
 
 /* Opens settings.path for a drive that is not online; one open at a time.  With `identity`, any
  * other disk is refused with -ESTALE.  If acknowledged writes may have been lost since the drive
@@ -99,7 +100,7 @@ bool drive_call(struct drive *drive, void (*function)(struct drive *drive, void 
 		void *argument);
 
 /* Adds an export of the given range, which is aligned to sectors, to the drive. */
-int export_create(struct export **export, struct drive *drive, const char *name,
+int export_create(struct export **created, struct drive *drive, const char *name,
 		  const struct bioq_export_settings *settings, uint64_t offset_bytes,
 		  uint64_t size_bytes, struct bioq_error *error);
 

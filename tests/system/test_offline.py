@@ -106,14 +106,15 @@ def report(folder, text, *options):
 def test_a_real_blkparse_recording_gives_each_queued_request_once():
     replayed = replay(BLKPARSE)
     found = {drive["name"]: {kind: (each["requests"], each["bytes"])
-                              for kind, each in figures(replayed, "recorded", drive=index).items()}
+                             for kind, each in figures(replayed, "recorded", drive=index).items()}
              for index, drive in enumerate(replayed["drives"])}
     assert found == {
         "8,0": {"scattered_read": (21, 1164 * KIB), "scattered_write": (6, 24 * KIB),
                 "flush": (1, 0)},
         "8,16": {"scattered_read": (5, 20 * KIB), "scattered_write": (3, 1032 * KIB),
                  "flush": (2, 0), "other": (1, 2 * MIB)}}
-    assert figures(replayed, "recorded")["flush"]["max_us"] == pytest.approx(111973.274 - 108938.632)
+    flush = figures(replayed, "recorded")["flush"]
+    assert flush["max_us"] == pytest.approx(111973.274 - 108938.632)
     assert not any("left out" in note for note in replayed["notes"])
 
 
