@@ -1,5 +1,6 @@
 """Prometheus metrics, the alert rules, and the flags on a drive's health."""
 
+import itertools
 import contextlib
 import http.client
 import re
@@ -99,11 +100,12 @@ def test_errors_flag_a_drive_and_are_logged_once(tmp_path):
 @pytest.mark.long
 def test_a_drive_much_slower_than_its_neighbours_is_flagged(tmp_path):
     sick = "[drive sick]\npath = emulated:nearline,overhead=60ms\n[export vol2]\ndrive = sick\n"
+    places = itertools.count()
     with Daemon.for_config(tmp_path, drives_config(2, "emulated:nearline") + sick) as daemon:
         def seek_about(export):
             with Client.ready(daemon.socket, export) as client:
-                for n in range(12):
-                    client.read(n * 7919 % 10000 * GIB, 4096)
+                for _ in range(12):  # a place that was read lately teaches nothing about seeks
+                    client.read(next(places) * 7919 % 10000 * GIB, 4096)
 
         def flags():
             with ThreadPoolExecutor() as pool:
