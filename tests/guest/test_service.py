@@ -77,7 +77,7 @@ def wait_for_new_daemon(machine, old_pid):
 @pytest.mark.parametrize(
     "disturbance",
     [
-        pytest.param("systemctl restart bioqd", id="restart"),
+        pytest.param("systemctl restart bioqd", id="restart", marks=pytest.mark.long),
         pytest.param("systemctl kill --kill-who=main --signal=KILL bioqd", id="kill"),
         pytest.param("dpkg --install $OUT/bioqd.deb", id="upgrade", marks=pytest.mark.long),
     ],

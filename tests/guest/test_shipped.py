@@ -93,6 +93,7 @@ def test_copy_from_tarball_serves_fio_without(tmp_path, feature, library):
     assert_serves_fio(prefix)
 
 
+@pytest.mark.long
 def test_configure_names_the_packages_that_are_missing(tmp_path):
     sources = unpack(tmp_path)
     said = run("./configure", f"PKG_CONFIG_LIBDIR={tmp_path}", cwd=sources, status=1).stderr
