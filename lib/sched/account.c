@@ -71,7 +71,8 @@ static void note_transfer(struct bioq_sched *sched, struct command *command)
 	command->sequential = flow_is_sequential(flow);
 	command->span_bytes = cmd->bytes + (follows ? gap_bytes : 0);
 	command->far = bioq_traits_visit(&sched->traits, cmd->offset) && !near;
-	command->had_rivals = sched->far_inside > 0;
+	command->had_rivals = sched->far_inside > 0 ||
+			      (sched->settings.policy != BIOQ_POLICY_FIFO && flow->queue.length > 2);
 
 	if (is_cached_write(cmd->op, cmd->flags)) {
 		uint64_t advance_ns =
@@ -79,8 +80,10 @@ static void note_transfer(struct bioq_sched *sched, struct command *command)
 
 		if (advance_ns)
 			account_charge(flow, advance_ns);
+		sched->pacer.strayed |= flow != sched->last_writer;
 		sched->last_writer = flow;
-		sched->last_write_sent_ns = sched->now_ns;
+		if (command->far)
+			sched->far_write_sent_ns = sched->now_ns;
 	}
 }
 
@@ -89,6 +92,7 @@ void account_sent(struct bioq_sched *sched, struct command *command)
 	command->sent_ns = sched->now_ns;
 	command->completions_before = sched->completion_count;
 	command->span_bytes = 0;
+	command->follows_read = sched->pacer.detours;
 	command->sequential = command->far = false;
 	if (command->public.segment_count)
 		command->flow->last_op = command->public.op;
@@ -105,7 +109,8 @@ static void learn_from_far_read(struct bioq_sched *sched, const struct command *
 {
 	struct bioq_traits *traits = &sched->traits;
 	const struct bioq_pacer *pacer = &sched->pacer;
-	bool cache_interfered = pacer->unpaced_ns || pacer->tainted ||
+	bool cache_interfered = pacer->unpaced_ns || pacer->tainted || pacer->detours ||
+				pacer->seek_back_ns ||
 				pacer->backlog_ns > 2 * traits->positioning_ns ||
 				sched->flushes_inside;
 	uint32_t rank = 1;
@@ -159,14 +164,16 @@ static void learn_from_flush(struct bioq_sched *sched, const struct command *com
 	uint64_t began_ns = MAX(command->sent_ns, sched->last_completion_ns);
 
 	bioq_pacer_flushed(&sched->pacer, sched->now_ns - began_ns, busy_ns,
-			   command == TAILQ_FIRST(&sched->inside) && sched->flushes_inside == 1);
+			   command == TAILQ_FIRST(&sched->inside) && sched->flushes_inside == 1 &&
+				   !command->follows_read);
 
-	/* Even where the head already is, a disk must wait for the platter to come round. */
-	if (sched->last_write_sent_ns &&
-	    command->sent_ns - sched->last_write_sent_ns < 4 * NS_PER_MS)
-		bioq_traits_saw_hint(&sched->traits,
-				     bioq_traits_shows_seek(0, sched->now_ns - began_ns));
-	sched->last_write_sent_ns = 0;
+	/* A cache can hide a write's seek only until the flush. */
+	if (sched->far_write_sent_ns && command->sent_ns > sched->far_write_sent_ns &&
+	    command->sent_ns - sched->far_write_sent_ns < 4 * NS_PER_MS)
+		bioq_traits_saw_hint(
+			&sched->traits,
+			bioq_traits_shows_seek(0, sched->now_ns - sched->far_write_sent_ns));
+	sched->far_write_sent_ns = 0;
 }
 
 static void learn_from_clearing(struct bioq_sched *sched, const struct bioq_cmd *cmd,
@@ -199,6 +206,8 @@ static uint64_t learn(struct bioq_sched *sched, const struct command *command, u
 	    sched->now_ns - command->sent_ns <
 		    MAX(FASTEST_COMMAND_NS, cmd->bytes / FASTEST_BYTES_PER_NS))
 		bioq_traits_saw_hint(&sched->traits, false);
+	if (is_cached_write(cmd->op, cmd->flags))
+		bioq_traits_saw_write(&sched->traits, cmd->bytes, busy_ns);
 	if (command->far && cmd->op == BIOQ_OP_READ)
 		learn_from_far_read(sched, command, busy_ns);
 	return command->sequential ? learn_from_sequential(sched, command, busy_ns) : 0;
@@ -223,5 +232,7 @@ void account_completed(struct bioq_sched *sched, struct command *command, int er
 	sched->last_completion_ns = sched->now_ns;
 	sched->completion_count++;
 	count_inside(sched, command, -1);
+	if (command->public.op == BIOQ_OP_READ && !sched->uncached_inside)
+		bioq_pacer_note_detour(&sched->pacer);
 	TAILQ_REMOVE(&sched->inside, command, link);
 }

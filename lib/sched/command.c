@@ -130,14 +130,14 @@ static struct command *command_from_requests(struct bioq_flow *flow)
 /* NULL if the request was parked or failed instead. */
 struct command *command_build(struct bioq_flow *flow)
 {
-	struct bioq_tenant *tenant = flow->tenant;
+	struct bioq_flow *flush_payer = feed_flush_payer(flow);
+	struct bioq_tenant *tenant = (flush_payer ? flush_payer : flow)->tenant;
 	struct bioq_sched *sched = tenant->sched;
-	const struct bioq_req *first = flow_first(flow);
 	struct command *command;
 
 	tenant->members++; /* it must outlive the command */
-	if (is_cached_write(first->op, first->flags) && bioq_pacer_wants_flush(&sched->pacer))
-		command = new_command(flow, BIOQ_OP_FLUSH, 0, 0);
+	if (flush_payer)
+		command = new_command(flush_payer, BIOQ_OP_FLUSH, 0, 0);
 	else
 		command = command_from_requests(flow);
 

@@ -29,11 +29,17 @@ static inline const struct bioq_visit *bioq_company_other(const struct bioq_comp
 	return company->last.who != me ? &company->last : &company->last_other;
 }
 
-/* With `me` 0, anyone counts. */
-static inline bool bioq_company_has_other(const struct bioq_company *company, uint64_t me,
-					  uint64_t now_ns)
+/* How long ago another was here, or BIOQ_NEVER. */
+static inline uint64_t bioq_company_alone_ns(const struct bioq_company *company, uint64_t me,
+					     uint64_t now_ns)
 {
 	const struct bioq_visit *other = bioq_company_other(company, me);
 
-	return other->who && now_ns - other->when_ns < BIOQ_LATELY_NS;
+	return other->who ? now_ns - other->when_ns : BIOQ_NEVER;
+}
+
+static inline bool bioq_company_has_other(const struct bioq_company *company, uint64_t me,
+					  uint64_t now_ns)
+{
+	return bioq_company_alone_ns(company, me, now_ns) < BIOQ_LATELY_NS;
 }

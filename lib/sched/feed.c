@@ -5,13 +5,17 @@
  */
 #include "lib/sched/state.h"
 
-/* A write stream's lead over the platter: a turn of it, to ride out a late wake-up. */
-#define STREAM_BACKLOG_NS (8 * NS_PER_MS)
+/* A write stream's lead over the platter: enough to ride out a late wake-up. */
+#define STREAM_BACKLOG_NS (5 * NS_PER_MS)
+
+/* Pacing costs a writer some 3%, and a full cache costs the next visitor up to seconds. */
+#define PACED_AFTERWARDS_NS (30 * NS_PER_S)
 
 /* Below this, the cost of a command begins to show. */
 #define PIECE_BYTES_MIN (128 * KIB)
 
-/* A command is starving once the drive has finished this many queuefuls ahead of it. */
+/* The firmware may serve this many queuefuls of later requests first.  At depth 32 the limit costs
+ * 2% of the random reads, and halves the longest wait. */
 enum {
 	QUEUEFULS_TO_STARVE = 5
 };
@@ -43,19 +47,20 @@ void feed_update_pacing(struct bioq_flow *flow)
 	struct bioq_sched *sched = tenant->sched;
 	const struct bioq_req *req = flow_first(flow);
 
-	if (req && is_cached_write(req->op, req->flags))
-		bioq_pacer_engage(
-			&sched->pacer,
-			bioq_company_has_other(&sched->arrivals, tenant->id, sched->now_ns) ||
-				bioq_company_has_other(&tenant->arrivals, flow_number(flow),
-						       sched->now_ns));
+	if (!req || !is_cached_write(req->op, req->flags))
+		return;
+	uint64_t alone_ns =
+		MIN(bioq_company_alone_ns(&sched->arrivals, tenant->id, sched->now_ns),
+		    bioq_company_alone_ns(&tenant->arrivals, flow_number(flow), sched->now_ns));
+
+	bioq_pacer_engage(&sched->pacer, alone_ns < PACED_AFTERWARDS_NS);
 }
 
 /* A sequential flow keeps two pieces inside: one under the head, and one so that it never idles. */
 static uint64_t window_bytes(const struct bioq_flow *flow, enum bioq_op op)
 {
 	const struct bioq_sched *sched = flow->tenant->sched;
-	uint64_t window_ns = sched->traits.positioning_ns / (op == BIOQ_OP_WRITE ? 3 : 6);
+	uint64_t window_ns = sched->traits.positioning_ns / (op == BIOQ_OP_WRITE ? 6 : 12);
 
 	if (!may_be_interrupted(flow))
 		window_ns = MAX(window_ns, MIN(sched->settings.latency_target_ns / 4,
@@ -71,7 +76,8 @@ uint64_t feed_piece_bytes(const struct bioq_flow *flow, enum bioq_op op)
 	const struct bioq_sched *sched = flow->tenant->sched;
 
 	/* Without a queue or a cache, the platter turns once between any two writes. */
-	if (!flow_is_sequential(flow) || (op == BIOQ_OP_WRITE && depth_limit(sched) == 1))
+	if (!flow_is_sequential(flow) || (op == BIOQ_OP_WRITE && depth_limit(sched) == 1 &&
+ !bioq_traits_caches_writes(&sched->traits)))
 		return BIOQ_NEVER;
 	return window_bytes(flow, op) / 2;
 }
@@ -93,14 +99,30 @@ uint32_t feed_scattered_depth(const struct bioq_flow *flow)
 	return (uint32_t)MAX(depth, 1);
 }
 
+/* A request that sorting has already delayed here gets less patience in the drive. */
+static bool is_starving(const struct bioq_sched *sched, const struct command *command)
+{
+	uint64_t later_sent = saturating_sub(sched->left_queue_count,
+					     command->public.segments[0].req->inner.serial);
+
+	return later_sent > QUEUEFULS_TO_STARVE * sched->inside_count + command->flow->queue.length ||
+	       sched->now_ns - command->sent_ns > sched->settings.max_wait_ns / 2;
+}
+
+/* If so the drive gets nothing new, until it has had to serve that one. */
 static bool a_command_is_starving(const struct bioq_sched *sched)
 {
-	const struct command *oldest = TAILQ_FIRST(&sched->inside);
+	const struct command *command;
 
-	return oldest && !oldest->sequential && bioq_op_moves_data(oldest->public.op) &&
-	       sched->now_ns - oldest->sent_ns > sched->settings.latency_target_ns / 4 &&
-	       sched->completion_count - oldest->completions_before >
-		       (uint64_t)QUEUEFULS_TO_STARVE * sched->inside_count;
+	TAILQ_FOREACH(command, &sched->inside, link) {
+		if (sched->now_ns - command->sent_ns < sched->settings.latency_target_ns / 4 ||
+		    sched->completion_count - command->completions_before < 2 * sched->inside_count)
+			break;
+		if (!command->sequential && bioq_op_moves_data(command->public.op) &&
+		    is_starving(sched, command))
+			return true;
+	}
+	return false;
 }
 
 /* The cache empties only while no read is inside; if one is, its completion brings us back. */
@@ -123,11 +145,40 @@ static bool cache_admits(struct bioq_flow *flow)
 		return false;
 
 	/* Scattered writes get enough for the drive to sort, and for a flush to meet the target. */
-	uint64_t scattered_ns = MAX(sched->settings.latency_target_ns / 2, 2 * STREAM_BACKLOG_NS);
+	uint64_t scattered_ns = MAX(sched->settings.latency_target_ns / 2, 3 * STREAM_BACKLOG_NS);
 
 	return has_waited(sched,
 			  bioq_pacer_delay_ns(pacer, flow_is_sequential(flow) ? STREAM_BACKLOG_NS
 									      : scattered_ns));
+}
+
+/* In any gap between two reads, the drive goes back to a stream in its cache and writes a little
+ * of it, for two seeks.  Once is bearable.  Before a series of reads, the cache is emptied. */
+static bool reads_would_ping_pong(const struct bioq_flow *flow)
+{
+	const struct bioq_sched *sched = flow->tenant->sched;
+	bool gaps_to_come = depth_limit(sched) == 1 && flow->queue.length > 1;
+
+	return flow_first(flow)->op == BIOQ_OP_READ && !sched->inside_count &&
+	       sched->pacer.detours > (gaps_to_come ? 0 : 1);
+}
+
+struct bioq_flow *feed_flush_payer(struct bioq_flow *flow)
+{
+	struct bioq_sched *sched = flow->tenant->sched;
+	const struct bioq_req *req = flow_first(flow);
+	bool after_writer = sched->turn.after_writer;
+
+	sched->turn.after_writer = false;
+	if (!sched->pacer.engaged || req->op == BIOQ_OP_FLUSH || sched->flushes_inside)
+		return NULL;
+	if (is_cached_write(req->op, req->flags))
+		return bioq_pacer_wants_flush(&sched->pacer) ? flow : NULL;
+	if (!sched->last_writer || !flow_is_sequential(sched->last_writer))
+		return NULL;
+	if (after_writer)
+		return sched->last_writer;
+	return reads_would_ping_pong(flow) ? flow : NULL;
 }
 
 bool feed_admits(struct bioq_flow *flow)
@@ -142,7 +193,6 @@ bool feed_admits(struct bioq_flow *flow)
 		return !sched->flushes_inside; /* those that come meanwhile share the next */
 	if (turn->after_writer && !has_waited(sched, bioq_pacer_owed_ns(&sched->pacer)))
 		return false;
-	turn->after_writer = false;
 
 	if (!bioq_op_moves_data(req->op))
 		return !req->inner.pieces_inside && flow->inside_count < feed_scattered_depth(flow);

@@ -7,11 +7,13 @@
 #define FIRST_NS_PER_JUMP (8.0 * NS_PER_MS)
 
 /* A probe that goes too far leaves this much for the next flush, whatever its step. */
-#define PROBE_RISK_NS (10.0 * NS_PER_MS)
+#define PROBE_RISK_NS (15.0 * NS_PER_MS)
 #define PROBE_STEP_MIN 0.01
 #define PROBE_STEP_MAX 0.16
 
-#define FLUSH_NOISE_NS (6 * NS_PER_MS)	   /* most of a turn of the platter */
+/* A cache that runs dry loses up to a turn of the platter, so even a generous estimate leaves
+ * about this much to flush, and at worst twice that. */
+#define FLUSH_NOISE_NS (6 * NS_PER_MS)
 #define FLUSH_COST_MAX_NS (40 * NS_PER_MS) /* beyond this it is backlog, on any drive */
 
 /* How long a cache that was filled without pacing is left to empty, with reads going through,
@@ -23,7 +25,7 @@ void bioq_pacer_init(struct bioq_pacer *pacer)
 	*pacer = (struct bioq_pacer){ .ns_per_byte = FIRST_NS_PER_BYTE,
 				      .ns_per_jump = FIRST_NS_PER_JUMP,
 				      .probe_step = PROBE_STEP_MAX,
-				      .quickest_flush_ns = FLUSH_COST_MAX_NS };
+				      .quickest_flush_ns = { FLUSH_COST_MAX_NS, FLUSH_COST_MAX_NS } };
 }
 
 void bioq_pacer_engage(struct bioq_pacer *pacer, bool engaged)
@@ -70,6 +72,7 @@ uint64_t bioq_pacer_write(struct bioq_pacer *pacer, uint64_t bytes, bool jumps)
 		pacer->unpaced_ns = MIN(pacer->unpaced_ns + byte_ns + jump_ns, UNPACED_MAX_NS);
 		return 0;
 	}
+	pacer->strayed |= jumps;
 	pacer->byte_work_ns += byte_ns;
 	pacer->jump_work_ns += jump_ns;
 	pacer->backlog_ns += byte_ns + jump_ns;
@@ -82,7 +85,13 @@ uint64_t bioq_pacer_seek_back(struct bioq_pacer *pacer, uint64_t positioning_ns)
 		pacer->engaged ? saturating_sub(positioning_ns, pacer->seek_back_ns) : 0;
 
 	pacer->seek_back_ns += added_ns;
+	pacer->detours = 0;
 	return added_ns;
+}
+
+void bioq_pacer_note_detour(struct bioq_pacer *pacer)
+{
+	pacer->detours += pacer->backlog_ns > 0;
 }
 
 /* Pays as much of the debt as `ns` allows, and returns what is left of `ns`. */
@@ -99,7 +108,10 @@ uint64_t bioq_pacer_drain(struct bioq_pacer *pacer, uint64_t ns, bool idle)
 	/* A writer that keeps the cache full still leaves the drive idle between its requests. */
 	if (idle && ns > FLUSH_NOISE_NS)
 		pay(&pacer->unpaced_ns, ns);
-	return pay(&pacer->backlog_ns, pay(&pacer->seek_back_ns, ns));
+	ns = pay(&pacer->backlog_ns, pay(&pacer->seek_back_ns, ns));
+	if (!pacer->backlog_ns)
+		pacer->detours = 0;
+	return ns;
 }
 
 /* Each of the two costs takes the part of the error that it had of the work. */
@@ -114,15 +126,17 @@ static void scale_costs(struct bioq_pacer *pacer, double error)
 static void learn(struct bioq_pacer *pacer, uint64_t total_ns, uint64_t unforeseen_ns)
 {
 	double work = (double)work_ns(pacer);
+	uint64_t *quickest_ns = &pacer->quickest_flush_ns[pacer->strayed];
 
 	/* It creeps up, in case the drive has changed; the next quick flush brings it back. */
-	pacer->quickest_flush_ns += pacer->quickest_flush_ns / 32 + FLUSH_NOISE_NS / 32;
-	pacer->quickest_flush_ns = MIN(MIN(pacer->quickest_flush_ns, total_ns), FLUSH_COST_MAX_NS);
+	*quickest_ns += (*quickest_ns + FLUSH_NOISE_NS) / 256;
+	*quickest_ns = MIN(MIN(*quickest_ns, total_ns), FLUSH_COST_MAX_NS);
 
 	double excess_ns =
-		(double)saturating_sub(unforeseen_ns, pacer->quickest_flush_ns + FLUSH_NOISE_NS);
+		(double)saturating_sub(unforeseen_ns, *quickest_ns);
 
-	if (excess_ns > 0) {
+	if (excess_ns > 2 * FLUSH_NOISE_NS) {
+		excess_ns -= FLUSH_NOISE_NS;
 		scale_costs(pacer, MIN(excess_ns / MAX(work, round_ns(pacer)), 1));
 		pacer->probe_step = MAX(pacer->probe_step / 4, PROBE_STEP_MIN);
 	} else if (pacer->held_back) {
@@ -143,5 +157,6 @@ void bioq_pacer_flushed(struct bioq_pacer *pacer, uint64_t total_ns, uint64_t un
 		learn(pacer, total_ns, unforeseen_ns);
 	pacer->backlog_ns = pacer->seek_back_ns = pacer->unpaced_ns = 0;
 	pacer->byte_work_ns = pacer->jump_work_ns = 0;
-	pacer->held_back = pacer->tainted = false;
+	pacer->held_back = pacer->strayed = pacer->tainted = false;
+	pacer->detours = 0;
 }

@@ -28,6 +28,8 @@ struct bioq_sched *bioq_sched_new(const struct bioq_drive_settings *settings,
 	TAILQ_INIT(&sched->waiting_flows);
 	TAILQ_INIT(&sched->inside);
 	TAILQ_INIT(&sched->spare);
+	for (unsigned i = 0; i < BIOQ_CLASS_COUNT; i++)
+		bioq_share_init(&sched->classes[i], NULL, i);
 	bioq_sched_set_limits(sched, limits);
 	sched->policy = policy_for(sched);
 	return sched;
@@ -158,8 +160,9 @@ void sched_start_request(struct bioq_sched *sched, struct bioq_req *req)
 
 	blame_stop(req);
 	req->timing.dispatched_ns = sched->now_ns;
-	req->timing.overtaken = (uint32_t)MIN(
-		sched->left_queue_count++ - (inner->serial - older_unsent), UINT32_MAX);
+	req->timing.overtaken =
+		(uint32_t)MIN(sched->left_queue_count - (inner->serial - older_unsent), UINT32_MAX);
+	sched->left_queue_count++;
 	req->timing.in_stream = inner->flow->kind == FLOW_STREAM;
 	inner->started = true;
 	TAILQ_REMOVE(&sched->unsent, req, inner.unsent_link);

@@ -1,7 +1,12 @@
 #include "lib/sched/share.h"
 
-/* Enough for a burst of some forty seeks to go first, and too little to skew a share for long. */
-#define CREDIT_MAX_NS (500.0 * NS_PER_MS)
+/* Enough for a burst of some forty reads to go first, and too little to skew a share for long.  A
+ * lighter child gets less in proportion, or its burst would keep out the heavier. */
+#define CREDIT_MAX_NS (1000.0 * NS_PER_MS)
+#define CREDIT_MIN_NS (60.0 * NS_PER_MS)
+
+/* A heavy child that rests for about this much drive time no longer counts in that. */
+#define HEAVIEST_MEMORY_NS (5.0 * NS_PER_S)
 
 /* Turns that max_wait forces would otherwise pile up as debt for ever. */
 #define DEBT_MAX_NS (10.0 * NS_PER_S)
@@ -17,7 +22,7 @@ BIOQ_TREE(bioq_shares, bioq_share, node, compare_shares)
 
 void bioq_share_init(struct bioq_share *share, struct bioq_share *parent, uint64_t serial)
 {
-	*share = (struct bioq_share){ .parent = parent, .stride = 1, .serial = serial };
+	*share = (struct bioq_share){ .parent = parent, .stride = 1, .least_stride = 1, .serial = serial };
 }
 
 struct bioq_share *bioq_share_neediest(struct bioq_share *parent)
@@ -35,7 +40,10 @@ static void advance_clock(struct bioq_share *parent)
 
 static double earliest_time(const struct bioq_share *share)
 {
-	return share->parent->clock - CREDIT_MAX_NS * share->stride;
+	const struct bioq_share *parent = share->parent;
+
+	return parent->clock - MAX(CREDIT_MAX_NS * MIN(parent->least_stride, share->stride),
+				   CREDIT_MIN_NS * share->stride);
 }
 
 void bioq_share_set_active(struct bioq_share *share, bool active)
@@ -89,6 +97,8 @@ void bioq_share_charge(struct bioq_share *share, uint64_t ns)
 			RB_INSERT(bioq_shares, &parent->active_children, share);
 		}
 		advance_clock(parent);
+		parent->least_stride = MIN(parent->least_stride * (1 + (double)ns / HEAVIEST_MEMORY_NS),
+					   share->stride);
 	}
 }
 

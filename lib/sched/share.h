@@ -22,6 +22,7 @@ struct bioq_share {
 
 	RB_HEAD(bioq_shares, bioq_share) active_children;
 	double clock;
+	double least_stride; /* of the children lately served */
 
 	uint64_t turn_start_ns; /* the dispatcher's */
 };

@@ -128,7 +128,8 @@ struct command {
 	uint64_t span_bytes; /* with the gap that a sequential one skips */
 	bool sequential;
 	bool far;
-	bool had_rivals; /* other far commands were inside with it */
+	bool follows_read; /* which had taken the head away from cached writes */
+	bool had_rivals; /* it was sorted among others, here or in the drive */
 	struct bioq_cmd public;
 };
 
@@ -188,7 +189,7 @@ struct bioq_sched {
 	uint64_t busy_ns;
 	uint64_t uncharged_ns; /* since the last completion */
 	uint64_t last_completion_ns;
-	uint64_t last_write_sent_ns; /* 0: none since the last flush */
+	uint64_t far_write_sent_ns; /* 0: none since the last flush */
 	struct bioq_flow *last_writer;
 	struct bioq_traits traits;
 	struct bioq_pacer pacer;
@@ -272,6 +273,7 @@ void turns_forget(struct bioq_tenant *tenant);
 /* feed.c */
 void feed_update_pacing(struct bioq_flow *flow);
 bool feed_admits(struct bioq_flow *flow);
+struct bioq_flow *feed_flush_payer(struct bioq_flow *flow); /* NULL: no flush must go first */
 uint64_t feed_piece_bytes(const struct bioq_flow *flow, enum bioq_op op);
 uint32_t feed_scattered_depth(const struct bioq_flow *flow);
 

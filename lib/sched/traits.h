@@ -22,6 +22,7 @@ struct bioq_traits {
 	uint64_t run_bytes, run_ns;
 	uint32_t choices_seen, deepest_choice;
 	uint32_t slow_jumps; /* a bit for each of the last 32 */
+	uint8_t quick_writes; /* likewise for the last 8 */
 	uint64_t jumps_seen, hints_seen;
 	uint64_t recent_regions[BIOQ_RECENT_REGIONS];
 };
@@ -45,6 +46,16 @@ void bioq_traits_saw_transfer(struct bioq_traits *traits, uint64_t bytes, uint64
 
 /* With all the commands inside that it was allowed, the drive finished the `rank`th oldest. */
 void bioq_traits_saw_choice(struct bioq_traits *traits, uint32_t rank);
+
+static inline void bioq_traits_saw_write(struct bioq_traits *traits, uint64_t bytes, uint64_t ns)
+{
+	traits->quick_writes = (uint8_t)(traits->quick_writes << 1 | !bioq_traits_shows_seek(bytes, ns));
+}
+
+static inline bool bioq_traits_caches_writes(const struct bioq_traits *traits)
+{
+	return __builtin_popcount(traits->quick_writes) >= 6;
+}
 
 static inline uint64_t bioq_traits_transfer_ns(const struct bioq_traits *traits, uint64_t bytes)
 {

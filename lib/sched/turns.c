@@ -123,10 +123,12 @@ static bool is_paced_writer(const struct bioq_sched *sched, const struct bioq_fl
 	return sched->pacer.engaged && flow == sched->last_writer && flow->last_op == BIOQ_OP_WRITE;
 }
 
-/* Whether it has the credit for the seek there and the seek back. */
-static bool is_light(const struct bioq_sched *sched, const struct bioq_share *share)
+/* Whether it has the credit for the seek there and the seek back, and more so than the holder. */
+static bool is_light(const struct bioq_sched *sched, const struct bioq_share *share,
+		     const struct bioq_share *held)
 {
-	return bioq_share_credit_ns(share) >= 2.0 * (double)sched->traits.positioning_ns;
+	return MIN(bioq_share_credit_ns(share), -bioq_share_lead_ns(share, held)) >=
+	       2.0 * (double)sched->traits.positioning_ns;
 }
 
 /* How long the holder's side of the tree keeps the drive, once `rival` is owed it. */
@@ -142,8 +144,9 @@ static uint64_t turn_length_ns(struct bioq_sched *sched, const struct bioq_share
 	if (!flow_is_sequential(neediest_flow_under(rival))) {
 		/* Leave it time for what is inside and for a long seek of its own.  If the target
 		 * allows none of that, miss it: shorter turns would be all seek. */
+		unsigned seeks = is_paced_writer(sched, sched->turn.holder) ? 4 : 3;
 		uint64_t allowed_ns =
-			saturating_sub(settings->latency_target_ns, positioning_ns * 9 / 4);
+			saturating_sub(settings->latency_target_ns, seeks * positioning_ns);
 
 		length_ns = MIN(length_ns, MAX(allowed_ns, 3 * positioning_ns));
 	} else if (held->stride > rival->stride) {
@@ -168,7 +171,7 @@ static struct bioq_flow *rightful_holder(struct bioq_sched *sched, struct bioq_s
 			uint64_t used_ns = sched->now_ns + bioq_pacer_owed_ns(&sched->pacer) -
 					   held->turn_start_ns;
 
-			if (is_light(sched, rival))
+			if (is_light(sched, rival, held))
 				*interrupts = true;
 			else if (holder->share.active &&
 				 used_ns < turn_length_ns(sched, held, rival))
