@@ -6,9 +6,6 @@
  */
 #include "lib/sched/state.h"
 
-/* By then a returning stream has used up what the drive had read ahead for it. */
-#define RETURN_BYTES (4 * MIB)
-
 /* Trims and zeroes are cut into pieces that take about a seek.  Their speed is anyone's guess. */
 #define CLEARING_PIECE_BYTES_MAX GIB
 
@@ -92,6 +89,7 @@ void account_sent(struct bioq_sched *sched, struct command *command)
 	command->sent_ns = sched->now_ns;
 	command->completions_before = sched->completion_count;
 	command->span_bytes = 0;
+	command->found_drive_empty = !sched->inside_count;
 	command->follows_read = sched->pacer.detours;
 	command->sequential = command->far = false;
 	if (command->public.segment_count)
@@ -143,7 +141,7 @@ static uint64_t learn_from_sequential(struct bioq_sched *sched, const struct com
 		bool sought = bioq_traits_shows_seek(command->span_bytes, busy_ns);
 
 		turn->returning = !sought && turn->moved_bytes < RETURN_BYTES;
-		if (!turn->returning && is_read)
+		if (!turn->returning && is_read && turn->head_was_away)
 			bioq_traits_saw_jump(traits, sought);
 		return sought ? saturating_sub(busy_ns,
 					       bioq_traits_transfer_ns(traits, command->span_bytes))
@@ -155,6 +153,9 @@ static uint64_t learn_from_sequential(struct bioq_sched *sched, const struct com
 
 	if (is_read && elapsed_ns - busy_ns < NS_PER_MS && !sched->far_inside)
 		bioq_traits_saw_transfer(traits, command->span_bytes, elapsed_ns);
+	if (elapsed_ns < traits->positioning_ns && feed_may_be_interrupted(command->flow) &&
+	    (is_read || !bioq_traits_caches_writes(traits)))
+		bioq_window_saw(&sched->window, command->span_bytes, elapsed_ns);
 	return 0;
 }
 
@@ -206,8 +207,8 @@ static uint64_t learn(struct bioq_sched *sched, const struct command *command, u
 	    sched->now_ns - command->sent_ns <
 		    MAX(FASTEST_COMMAND_NS, cmd->bytes / FASTEST_BYTES_PER_NS))
 		bioq_traits_saw_hint(&sched->traits, false);
-	if (is_cached_write(cmd->op, cmd->flags))
-		bioq_traits_saw_write(&sched->traits, cmd->bytes, busy_ns);
+	if (is_cached_write(cmd->op, cmd->flags) && command->found_drive_empty)
+		bioq_traits_saw_write(&sched->traits, cmd->bytes, sched->now_ns - command->sent_ns);
 	if (command->far && cmd->op == BIOQ_OP_READ)
 		learn_from_far_read(sched, command, busy_ns);
 	return command->sequential ? learn_from_sequential(sched, command, busy_ns) : 0;

@@ -61,6 +61,7 @@ static void promote(struct bioq_tenant *tenant, struct run *run, const struct bi
 	}
 	*run->stream->habit = (struct habit){ .resting_since_ns = now_ns };
 	run->stream->last_end = req->offset;
+	bioq_company_rename(&tenant->arrivals, run->request_count - 1, flow_number(run->stream));
 	bioq_share_welcome(&run->stream->share, &tenant->newcomers_purse);
 }
 

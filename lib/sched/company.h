@@ -12,15 +12,26 @@ struct bioq_company {
 	struct bioq_visit {
 		uint64_t who;
 		uint64_t when_ns;
+		uint64_t count; /* in a row */
 		bool detail; /* the caller's */
 	} last, last_other;
 };
 
 static inline void bioq_company_note(struct bioq_company *company, uint64_t who, uint64_t now_ns)
 {
-	if (company->last.who != who)
+	if (company->last.who != who) {
 		company->last_other = company->last;
-	company->last = (struct bioq_visit){ who, now_ns, false };
+		company->last = (struct bioq_visit){ .who = who };
+	}
+	company->last.when_ns = now_ns;
+	company->last.count++;
+}
+
+/* The last `count` visits turn out to have been made by `who`. */
+static inline void bioq_company_rename(struct bioq_company *company, uint64_t count, uint64_t who)
+{
+	if (company->last.count == count && company->last_other.who != who)
+		company->last.who = who;
 }
 
 static inline const struct bioq_visit *bioq_company_other(const struct bioq_company *company,

@@ -20,8 +20,13 @@ enum {
 	QUEUEFULS_TO_STARVE = 5
 };
 
+/* It is the pacer that limits them, unless the cache is full after all. */
+enum {
+	PACED_WRITES_INSIDE_MAX = 4
+};
+
 /* Whether someone who waits for each answer has lately come between this flow's commands. */
-static bool may_be_interrupted(const struct bioq_flow *flow)
+bool feed_may_be_interrupted(const struct bioq_flow *flow)
 {
 	const struct bioq_tenant *tenant = flow->tenant;
 	uint64_t now_ns = tenant->sched->now_ns;
@@ -56,19 +61,34 @@ void feed_update_pacing(struct bioq_flow *flow)
 	bioq_pacer_engage(&sched->pacer, alone_ns < PACED_AFTERWARDS_NS);
 }
 
+static bool is_paced_into_a_cache(const struct bioq_sched *sched, enum bioq_op op)
+{
+	return op == BIOQ_OP_WRITE && sched->pacer.engaged &&
+	       bioq_traits_caches_writes(&sched->traits);
+}
+
+static uint64_t whole_pieces(uint64_t bytes)
+{
+	return round_down(MAX(bytes + PIECE_BYTES_MIN / 2, PIECE_BYTES_MIN), PIECE_BYTES_MIN);
+}
+
 /* A sequential flow keeps two pieces inside: one under the head, and one so that it never idles. */
-static uint64_t window_bytes(const struct bioq_flow *flow, enum bioq_op op)
+static uint64_t piece_bytes(const struct bioq_flow *flow, enum bioq_op op)
 {
 	const struct bioq_sched *sched = flow->tenant->sched;
-	uint64_t window_ns = sched->traits.positioning_ns / (op == BIOQ_OP_WRITE ? 6 : 12);
+	const struct bioq_traits *traits = &sched->traits;
+	uint64_t widest_ns = MIN(sched->settings.latency_target_ns / 8, traits->positioning_ns);
+	uint64_t widest_bytes = whole_pieces(bioq_traits_bytes_in(traits, widest_ns));
 
-	if (!may_be_interrupted(flow))
-		window_ns = MAX(window_ns, MIN(sched->settings.latency_target_ns / 4,
-					       2 * sched->traits.positioning_ns));
-	return 2 *
-	       round_up(MAX(bioq_traits_bytes_in(&sched->traits, window_ns / 2), PIECE_BYTES_MIN) -
-				PIECE_BYTES_MIN / 2,
-			PIECE_BYTES_MIN);
+	if (!feed_may_be_interrupted(flow))
+		return widest_bytes;
+
+	/* A writer that has fallen behind its pace catches up in larger steps. */
+	if (is_paced_into_a_cache(sched, op))
+		return whole_pieces(bioq_traits_bytes_in(
+			traits, MAX(saturating_sub(STREAM_BACKLOG_NS, sched->pacer.backlog_ns),
+				    STREAM_BACKLOG_NS / 4)));
+	return MIN(PIECE_BYTES_MIN << bioq_window_doublings(&sched->window), widest_bytes);
 }
 
 uint64_t feed_piece_bytes(const struct bioq_flow *flow, enum bioq_op op)
@@ -77,9 +97,18 @@ uint64_t feed_piece_bytes(const struct bioq_flow *flow, enum bioq_op op)
 
 	/* Without a queue or a cache, the platter turns once between any two writes. */
 	if (!flow_is_sequential(flow) || (op == BIOQ_OP_WRITE && depth_limit(sched) == 1 &&
- !bioq_traits_caches_writes(&sched->traits)))
+					  !bioq_traits_caches_writes(&sched->traits)))
 		return BIOQ_NEVER;
-	return window_bytes(flow, op) / 2;
+	return piece_bytes(flow, op);
+}
+
+static bool window_is_full(const struct bioq_flow *flow, const struct bioq_req *req)
+{
+	const struct bioq_sched *sched = flow->tenant->sched;
+
+	if (!req->flags && is_paced_into_a_cache(sched, req->op))
+		return flow->inside_count >= PACED_WRITES_INSIDE_MAX;
+	return flow->inside_span_bytes >= 2 * piece_bytes(flow, req->op);
 }
 
 uint32_t feed_scattered_depth(const struct bioq_flow *flow)
@@ -93,7 +122,7 @@ uint32_t feed_scattered_depth(const struct bioq_flow *flow)
 	if (traits->useful_depth)
 		depth = MIN(depth,
 			    2 * traits->useful_depth); /* with room to show that more would do */
-	if (may_be_interrupted(flow))
+	if (feed_may_be_interrupted(flow))
 		depth = MIN(depth,
 			    sched->settings.latency_target_ns / (3 * traits->positioning_ns + 1));
 	return (uint32_t)MAX(depth, 1);
@@ -110,7 +139,7 @@ static bool is_starving(const struct bioq_sched *sched, const struct command *co
 }
 
 /* If so the drive gets nothing new, until it has had to serve that one. */
-static bool a_command_is_starving(const struct bioq_sched *sched)
+bool feed_is_starving_a_command(const struct bioq_sched *sched)
 {
 	const struct command *command;
 
@@ -187,7 +216,7 @@ bool feed_admits(struct bioq_flow *flow)
 	const struct bioq_req *req = flow_first(flow);
 	struct turn *turn = &sched->turn;
 
-	if (a_command_is_starving(sched))
+	if (feed_is_starving_a_command(sched))
 		return false;
 	if (req->op == BIOQ_OP_FLUSH)
 		return !sched->flushes_inside; /* those that come meanwhile share the next */
@@ -197,8 +226,7 @@ bool feed_admits(struct bioq_flow *flow)
 	if (!bioq_op_moves_data(req->op))
 		return !req->inner.pieces_inside && flow->inside_count < feed_scattered_depth(flow);
 	if (flow_is_sequential(flow)
-		    ? sched->inside_count > flow->inside_count ||
-			      flow->inside_span_bytes >= window_bytes(flow, req->op)
+		    ? sched->inside_count > flow->inside_count || window_is_full(flow, req)
 		    : flow->inside_count >= feed_scattered_depth(flow))
 		return false;
 	return !is_cached_write(req->op, req->flags) || cache_admits(flow);

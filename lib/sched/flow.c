@@ -92,6 +92,35 @@ void flow_restart_wait(struct bioq_flow *flow)
 	flow_refresh(flow);
 }
 
+/* Around a change of policy, so that it does not restart the waits that max_wait limits. */
+void flows_save_waits(struct bioq_sched *sched)
+{
+	struct bioq_tenant *tenant;
+	struct bioq_flow *flow;
+
+	TAILQ_FOREACH(tenant, &sched->tenants, link)
+		tenant->saved_wait_ns = 0;
+	TAILQ_FOREACH(flow, &sched->waiting_flows, waiting_link)
+		flow->tenant->saved_wait_ns =
+			MAX(flow->tenant->saved_wait_ns, sched->now_ns - flow->waiting_since_ns);
+}
+
+void flows_restore_waits(struct bioq_sched *sched)
+{
+	struct bioq_flow *flow, *next, *place;
+
+	TAILQ_FOREACH_SAFE(flow, &sched->waiting_flows, waiting_link, next) {
+		flow->waiting_since_ns = sched->now_ns - flow->tenant->saved_wait_ns;
+		place = TAILQ_FIRST(&sched->waiting_flows);
+		while (place != flow && place->waiting_since_ns <= flow->waiting_since_ns)
+			place = TAILQ_NEXT(place, waiting_link);
+		if (place != flow) {
+			TAILQ_REMOVE(&sched->waiting_flows, flow, waiting_link);
+			TAILQ_INSERT_BEFORE(place, flow, waiting_link);
+		}
+	}
+}
+
 /* A steered flow keeps its claim on the drive while it is being served or expected back. */
 void flow_refresh(struct bioq_flow *flow)
 {

@@ -25,4 +25,6 @@ lib_libbioq_a_SOURCES += \
 	lib/sched/tenant.c \
 	lib/sched/traits.c \
 	lib/sched/traits.h \
-	lib/sched/turns.c
+	lib/sched/turns.c \
+	lib/sched/window.c \
+	lib/sched/window.h

@@ -3,7 +3,7 @@
 #include "lib/sched/traits.h"
 
 /* On the slow side, so that the first flushes find the cache empty and show their own cost. */
-#define FIRST_NS_PER_BYTE 8.0
+#define FIRST_NS_PER_BYTE 16.0
 #define FIRST_NS_PER_JUMP (8.0 * NS_PER_MS)
 
 /* A probe that goes too far leaves this much for the next flush, whatever its step. */

@@ -9,6 +9,7 @@ void bioq_sched_set_limits(struct bioq_sched *sched, const struct bioq_device_li
 	sched->clearing_piece_bytes[0] = sched->clearing_piece_bytes[1] = 2 * MIB;
 	bioq_traits_init(&sched->traits);
 	bioq_pacer_init(&sched->pacer);
+	sched->window = (struct bioq_window){ 0 };
 }
 
 struct bioq_sched *bioq_sched_new(const struct bioq_drive_settings *settings,
@@ -90,6 +91,7 @@ static void follow_policy(struct bioq_sched *sched)
 	if (policy == sched->policy)
 		return;
 	sched->policy = policy;
+	flows_save_waits(sched);
 	TAILQ_FOREACH(req, &sched->unsent, inner.unsent_link) {
 		req->inner.requeues = can_change_flow(req);
 		if (req->inner.requeues)
@@ -104,6 +106,7 @@ static void follow_policy(struct bioq_sched *sched)
 		else
 			flow_enqueue(req);
 	}
+	flows_restore_waits(sched);
 }
 
 void bioq_sched_configure(struct bioq_sched *sched, const struct bioq_drive_settings *settings,

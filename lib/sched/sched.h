@@ -73,7 +73,7 @@ void bioq_sched_configure(struct bioq_sched *sched, const struct bioq_drive_sett
 /* For a new device behind the scheduler, with no request inside. */
 void bioq_sched_set_limits(struct bioq_sched *sched, const struct bioq_device_limits *limits);
 
-/* A tenant is an export, as the scheduler sees it.  `id` is not 0, and names it in timings.
+/* A tenant is an export, as the scheduler sees it.  `id` is unique, not 0, and names it in timings.
  * NULL without memory.  Free it with none of its requests inside. */
 struct bioq_tenant *bioq_tenant_new(struct bioq_sched *sched, uint32_t id,
 				    const struct bioq_export_settings *settings);

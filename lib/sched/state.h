@@ -19,9 +19,13 @@
 #include "lib/sched/sched.h"
 #include "lib/sched/share.h"
 #include "lib/sched/traits.h"
+#include "lib/sched/window.h"
 
 /* Reading through a gap this long takes about as long as a seek would. */
 #define NEAR_BYTES (2 * MIB)
+
+/* By then a returning stream has used up what the drive had read ahead for it. */
+#define RETURN_BYTES (4 * MIB)
 
 /* In order of urgency.  Under `fifo` and `bioq`, and on a drive without seeks, all go in the first.
  */
@@ -96,6 +100,7 @@ struct bioq_tenant {
 
 	struct bioq_req_list unanswered;
 	struct bioq_load load;
+	uint64_t saved_wait_ns;
 	struct bioq_company arrivals, wakers; /* its flows */
 
 	struct rate_limit iops_limit, bytes_limit;
@@ -128,6 +133,7 @@ struct command {
 	uint64_t span_bytes; /* with the gap that a sequential one skips */
 	bool sequential;
 	bool far;
+	bool found_drive_empty;
 	bool follows_read; /* which had taken the head away from cached writes */
 	bool had_rivals; /* it was sorted among others, here or in the drive */
 	struct bioq_cmd public;
@@ -149,6 +155,7 @@ struct turn {
 
 	/* A sequential flow's seek back to its place shows somewhere in its first few MiB. */
 	bool returning;
+	bool head_was_away; /* for certain: the last turn moved more than any buffer holds */
 	uint64_t moved_bytes;
 	struct bioq_flow *interrupter; /* pays for that seek */
 };
@@ -193,6 +200,7 @@ struct bioq_sched {
 	struct bioq_flow *last_writer;
 	struct bioq_traits traits;
 	struct bioq_pacer pacer;
+	struct bioq_window window;
 
 	/* blame.c */
 	struct blame_clocks clocks;
@@ -262,6 +270,8 @@ void flow_put_in_front(struct bioq_req *req);
 struct bioq_req *flow_take(struct bioq_flow *flow);
 void flow_withdraw(struct bioq_req *req);
 void flow_restart_wait(struct bioq_flow *flow);
+void flows_save_waits(struct bioq_sched *sched);
+void flows_restore_waits(struct bioq_sched *sched);
 void flow_refresh(struct bioq_flow *flow);
 
 /* turns.c */
@@ -271,6 +281,8 @@ void turns_note_rest(struct bioq_flow *flow);
 void turns_forget(struct bioq_tenant *tenant);
 
 /* feed.c */
+bool feed_may_be_interrupted(const struct bioq_flow *flow);
+bool feed_is_starving_a_command(const struct bioq_sched *sched);
 void feed_update_pacing(struct bioq_flow *flow);
 bool feed_admits(struct bioq_flow *flow);
 struct bioq_flow *feed_flush_payer(struct bioq_flow *flow); /* NULL: no flush must go first */

@@ -4,6 +4,7 @@
 
 #define TYPICAL_POSITIONING_NS (12 * NS_PER_MS)
 #define TYPICAL_BYTES_PER_S UINT64_C(200000000)
+#define SLOW_BUS_BYTES_PER_S UINT64_C(400000000)
 
 /* The fastest disks average twice this, even with a full queue to choose from. */
 #define SHORTEST_POSITIONING_NS NS_PER_MS
@@ -69,6 +70,12 @@ void bioq_traits_saw_hint(struct bioq_traits *traits, bool slow)
 	judge(traits, slow);
 }
 
+void bioq_traits_saw_starvation(struct bioq_traits *traits)
+{
+	traits->slow_jumps = UINT32_MAX;
+	traits->seekless = false;
+}
+
 /* The plain mean at first, with the starting guess as one sample; then a moving one. */
 static void average_in(uint64_t *mean, uint64_t *samples, uint64_t sample, uint64_t memory)
 {
@@ -100,6 +107,13 @@ void bioq_traits_saw_transfer(struct bioq_traits *traits, uint64_t bytes, uint64
 		   1 + (uint64_t)((double)traits->run_bytes * NS_PER_S / (double)traits->run_ns),
 		   8);
 	traits->run_bytes = traits->run_ns = 0;
+}
+
+void bioq_traits_saw_write(struct bioq_traits *traits, uint64_t bytes, uint64_t ns)
+{
+	bool quick = ns < traits->positioning_ns / 4 + bytes * (NS_PER_S / SLOW_BUS_BYTES_PER_S);
+
+	traits->quick_writes = (uint8_t)(traits->quick_writes << 1 | quick);
 }
 
 void bioq_traits_saw_choice(struct bioq_traits *traits, uint32_t rank)

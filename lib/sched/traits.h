@@ -41,16 +41,17 @@ void bioq_traits_saw_jump(struct bioq_traits *traits, bool slow);
 /* Weaker evidence, which counts only until reads have given theirs. */
 void bioq_traits_saw_hint(struct bioq_traits *traits, bool slow);
 
+/* Only a drive that seeks has a reason to pass a command over, again and again. */
+void bioq_traits_saw_starvation(struct bioq_traits *traits);
+
 void bioq_traits_saw_positioning(struct bioq_traits *traits, uint64_t bytes, uint64_t busy_ns);
 void bioq_traits_saw_transfer(struct bioq_traits *traits, uint64_t bytes, uint64_t ns);
 
 /* With all the commands inside that it was allowed, the drive finished the `rank`th oldest. */
 void bioq_traits_saw_choice(struct bioq_traits *traits, uint32_t rank);
 
-static inline void bioq_traits_saw_write(struct bioq_traits *traits, uint64_t bytes, uint64_t ns)
-{
-	traits->quick_writes = (uint8_t)(traits->quick_writes << 1 | !bioq_traits_shows_seek(bytes, ns));
-}
+/* A write without FUA, to a drive with no other command inside. */
+void bioq_traits_saw_write(struct bioq_traits *traits, uint64_t bytes, uint64_t ns);
 
 static inline bool bioq_traits_caches_writes(const struct bioq_traits *traits)
 {

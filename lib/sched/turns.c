@@ -189,6 +189,9 @@ static void hand_over(struct bioq_sched *sched, struct bioq_flow *flow, bool int
 	const struct bioq_req *first = flow_first(flow);
 	bool after_writer = previous && !interrupts && previous->share.active &&
 			    is_paced_writer(sched, previous);
+	bool head_was_away = previous && turn->moved_bytes >= RETURN_BYTES &&
+			     (previous->last_op == BIOQ_OP_READ || after_writer) &&
+			     distance_bytes(previous->last_end, flow->last_end) > GIB;
 	struct bioq_flow *interrupter = turn->interrupter;
 
 	stop_anticipating(sched);
@@ -199,12 +202,8 @@ static void hand_over(struct bioq_sched *sched, struct bioq_flow *flow, bool int
 	/* Streams that take turns each pay their own way in.  Anyone else pays for the way back. */
 	if (previous && previous != interrupter)
 		interrupter = flow_is_sequential(previous) ? NULL : previous;
-	*turn = (struct turn){ .holder = flow, .after_writer = after_writer };
-	if (interrupts || !flow_is_sequential(flow)) {
-		turn->interrupter = flow;
-	} else {
-		turn->interrupter = interrupter;
-	}
+	*turn = (struct turn){ .holder = flow, .after_writer = after_writer, .head_was_away = head_was_away };
+	turn->interrupter = interrupts || !flow_is_sequential(flow) ? flow : interrupter;
 	if (!flow_is_sequential(flow) || !previous)
 		return;
 	if (first && is_cached_write(first->op, first->flags) && sched->pacer.engaged)
@@ -299,9 +298,11 @@ struct bioq_flow *turns_next_sender(struct bioq_sched *sched)
 	bool shared =
 		sched->busy_tenant_count > 1 ||
 		bioq_company_has_other(&sched->arrivals, sched->arrivals.last.who, sched->now_ns);
-	bool steering = !sched->traits.seekless &&
-			(shared || sched->settings.policy == BIOQ_POLICY_ADAPTIVE);
+	bool steering = shared || sched->settings.policy == BIOQ_POLICY_ADAPTIVE;
 
+	if (steering && sched->traits.seekless && feed_is_starving_a_command(sched))
+		bioq_traits_saw_starvation(&sched->traits);
+	steering = steering && !sched->traits.seekless;
 	if (steering != sched->steering)
 		set_steering(sched, steering);
 	if (steering)

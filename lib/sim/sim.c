@@ -14,6 +14,7 @@ struct bioq_sim *bioq_sim_new(const struct bioq_model_spec *spec,
 	if (!sim)
 		return NULL;
 	sim->hooks = *hooks;
+	TAILQ_INIT(&sim->returning);
 	sim->sched = bioq_sched_new(settings, &limits, &sched_hooks);
 	sim->model = bioq_model_new(spec);
 	if (sim->sched && sim->model)
@@ -53,13 +54,18 @@ static void send_due(struct bioq_sim *sim)
 static void finish_done(struct bioq_sim *sim)
 {
 	struct bioq_model_cmd *as;
+	struct bioq_sim_slot *slot;
 
 	while ((as = bioq_model_reap(sim->model, sim->now_ns))) {
-		struct bioq_cmd *cmd = container_of(as, struct bioq_sim_slot, as)->cmd;
-		int error =
-			sim->hooks.finished ? sim->hooks.finished(sim->hooks.context, cmd, as) : 0;
+		slot = container_of(as, struct bioq_sim_slot, as);
+		slot->back_ns = sim->now_ns + sim->path_ns;
+		TAILQ_INSERT_TAIL(&sim->returning, slot, link);
+	}
+	while ((slot = TAILQ_FIRST(&sim->returning)) && slot->back_ns <= sim->now_ns) {
+		int error = sim->hooks.finished ? sim->hooks.finished(sim->hooks.context, slot->cmd, &slot->as) : 0;
 
-		bioq_sched_complete(sim->sched, cmd, error, sim->now_ns);
+		TAILQ_REMOVE(&sim->returning, slot, link);
+		bioq_sched_complete(sim->sched, slot->cmd, error, sim->now_ns);
 	}
 }
 
@@ -70,6 +76,8 @@ bool bioq_sim_step(struct bioq_sim *sim, uint64_t limit_ns)
 	uint64_t event_ns = MIN(bioq_model_next_ns(sim->model), bioq_sched_wake_ns(sim->sched));
 	uint64_t next_ns = MIN(event_ns, limit_ns);
 
+	if (!TAILQ_EMPTY(&sim->returning))
+		next_ns = MIN(next_ns, TAILQ_FIRST(&sim->returning)->back_ns);
 	if (next_ns == BIOQ_NEVER)
 		return false;
 	sim->now_ns = MAX(sim->now_ns, next_ns);

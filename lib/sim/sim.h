@@ -25,8 +25,13 @@ struct bioq_sim {
 	struct bioq_sched *sched; /* add tenants to it, and submit to it at now_ns */
 	struct bioq_model *model;
 
+	uint64_t path_ns; /* how long an answer takes to come back from the drive */
+
 	struct bioq_sim_hooks hooks;
+	TAILQ_HEAD(, bioq_sim_slot) returning;
 	struct bioq_sim_slot {
+		TAILQ_ENTRY(bioq_sim_slot) link;
+		uint64_t back_ns;
 		struct bioq_cmd *cmd;
 		struct bioq_model_cmd as;
 	} slots[BIOQ_DRIVE_DEPTH_MAX];

@@ -304,6 +304,7 @@ void scene_run(struct scene *scene)
 	stage->sim = bioq_sim_new(&scene->spec, &scene->settings,
 				  &(struct bioq_sim_hooks){ .done = on_done, .context = stage });
 	assert(stage->sim);
+	stage->sim->path_ns = scene->path_ns;
 	for (unsigned i = 0; i < SCENE_EXPORTS_MAX; i++) {
 		stage->tenants[i] = bioq_tenant_new(stage->sim->sched, i + 1, &scene->exports[i]);
 		scene->share[i] = 0;
@@ -330,6 +331,7 @@ struct figures scene_alone(const struct scene *scene, struct job job)
 	scene_init(&alone, "nearline");
 	alone.seed = scene->seed;
 	alone.spec = scene->spec;
+	alone.path_ns = scene->path_ns;
 	alone.settings.policy = BIOQ_POLICY_FIFO;
 	alone.measured_ns = job.per_s > 0 ? 300 * NS_PER_S : 10 * NS_PER_S;
 	alone.warm_up_ns = 4 * NS_PER_S;

@@ -1,0 +1,189 @@
+/* Exports share a drive's time by weight and class, within their caps. */
+#include "tests/sim/bounds.h"
+
+static const char *const drives[] = { "nearline", "nearline-noncq" };
+static struct scene scene;
+
+/* A stream's rate, against its rate alone, is a measure of its share that the scheduler's own
+ * accounts have no part in. */
+static void check_weights(struct job heavy, struct job light, unsigned reading_stream)
+{
+	static const double ratios[] = { 2, 4, 10 };
+
+	for (unsigned trial = 0; trial < 6 * BIOQ_POLICY_COUNT; trial++) {
+		double ratio = ratios[trial / 2 % 3];
+
+		scene_init(&scene, drives[trial % 2]);
+		scene.settings.policy = trial / 6;
+		scene.exports[0].weight = (uint64_t)(100 * ratio);
+		scene.measured_ns = 40 * NS_PER_S;
+		scene_add(&scene, heavy);
+		scene_add(&scene, job_in(light, 1));
+		scene_run(&scene);
+		assert_near(scene.share[0], ratio / (ratio + 1), 0.05);
+		assert_near(scene.share[1], 1 / (ratio + 1), 0.05);
+		if (reading_stream < 2)
+			assert_near(scene.of_job[reading_stream].mb_per_s /
+					    scene_alone(&scene, scrub).mb_per_s,
+				    scene.share[reading_stream], 0.15);
+	}
+}
+
+static void weights_hold_between_streams(void **state)
+{
+	check_weights(scrub, job_from(scrub, 0.3), 0);
+}
+
+static void weights_hold_between_a_stream_and_a_random_reader(void **state)
+{
+	check_weights(scrub, random_reader(8), 0);
+	check_weights(random_reader(8), scrub, 1);
+}
+
+static void weights_hold_between_a_reader_and_a_cached_writer(void **state)
+{
+	check_weights(scrub, job_from(backup, 0.3), 0);
+	check_weights(job_from(backup, 0.3), scrub, 1);
+	check_weights(random_reader(1), backup, 2);
+}
+
+static void a_light_user_is_served_at_once_and_leaves_the_rest(void **state)
+{
+	for (unsigned trial = 0; trial < 2 * BIOQ_POLICY_COUNT; trial++) {
+		scene_init(&scene, drives[trial % 2]);
+		scene.settings.policy = trial / 2;
+		scene_add(&scene, browser);
+		scene_add(&scene, job_in(scrub, 1));
+		scene_run(&scene);
+		assert_at_most(scene.of_job[0].p99_ms, 45);
+		assert_at_least(scene.of_job[1].mb_per_s, 195);
+	}
+}
+
+static void a_light_export_that_wakes_does_not_keep_out_a_heavy_one(void **state)
+{
+	scene_init(&scene, "nearline");
+	scene.exports[1].weight = 1;
+	scene_add(&scene, random_reader(1));
+	scene_add(&scene, (struct job){ BIOQ_OP_READ, SEQUENTIAL, 32 * MIB, .depth = 8, .export = 1,
+					.per_s = 0.05, .steady = true });
+	scene_run(&scene);
+	assert_at_most(scene.of_job[0].max_ms, 200);
+}
+
+static void a_probe_keeps_its_rate_beside_the_idle_class(void **state)
+{
+	const struct job probe = { BIOQ_OP_READ, SCATTERED, 4 * KIB, .depth = 4, .per_s = 30 };
+
+	for (unsigned trial = 0; trial < 2 * BIOQ_POLICY_COUNT; trial++) {
+		scene_init(&scene, drives[trial % 2]);
+		scene.settings.policy = trial / 2;
+		scene.exports[1].io_class = BIOQ_CLASS_IDLE;
+		scene_add(&scene, probe);
+		scene_add(&scene, job_in(random_reader(64), 1));
+		scene_run(&scene);
+		assert_near(scene.of_job[0].per_s, 30, 0.08);
+		assert_at_most(scene.of_job[0].p99_ms, 60);
+		assert_at_least(scene.of_job[1].per_s, 30);
+	}
+}
+
+static void alone_the_idle_class_gets_the_drive(void **state)
+{
+	const struct job jobs[] = { random_reader(64), scrub, backup };
+
+	for (unsigned trial = 0; trial < 2 * ARRAY_SIZE(jobs); trial++) {
+		scene_init(&scene, drives[trial % 2]);
+		scene.exports[0].io_class = BIOQ_CLASS_IDLE;
+		scene_add(&scene, jobs[trial / 2]);
+		scene_run(&scene);
+		assert_at_least(scene.of_job[0].per_s,
+				0.97 * scene_alone(&scene, jobs[trial / 2]).per_s);
+	}
+}
+
+static void a_higher_class_goes_first_yet_all_get_a_turn_within_max_wait(void **state)
+{
+	for (unsigned trial = 0; trial < 2 * BIOQ_POLICY_COUNT; trial++) {
+		scene_init(&scene, drives[trial % 2]);
+		scene.settings.policy = trial / 2;
+		scene.settings.max_wait_ns = 2 * NS_PER_S;
+		scene.exports[0].io_class = BIOQ_CLASS_REALTIME;
+		scene.exports[1].weight = 10000;
+		scene.exports[2].io_class = BIOQ_CLASS_IDLE;
+		scene_add(&scene, scrub);
+		scene_add(&scene, job_in(random_reader(8), 1));
+		scene_add(&scene, job_in(job_from(scan, 0.5), 2));
+		scene_run(&scene);
+		assert_at_least(scene.share[0], 0.95);
+		assert_at_most(scene.of_job[1].longest_pause_ms, 2000);
+		assert_at_most(scene.of_job[2].longest_pause_ms, 2000);
+	}
+}
+
+static void caps_hold_over_ten_seconds(void **state)
+{
+	static const char *const capped_drives[] = { "nearline", "nearline-noncq", "ssd" };
+
+	for (unsigned trial = 0; trial < 3 * BIOQ_POLICY_COUNT; trial++) {
+		scene_init(&scene, capped_drives[trial % 3]);
+		scene.settings.policy = trial / 3;
+		scene.measured_ns = 10 * NS_PER_S;
+		scene.exports[0].max_iops = 20;
+		scene.exports[1].max_bytes_per_s = 50000000;
+		scene_add(&scene, random_reader(8));
+		scene_add(&scene, job_in(scrub, 1));
+		scene_run(&scene);
+		assert_near(scene.of_job[0].per_s, 20, 0.03);
+		assert_near(scene.of_job[1].mb_per_s, 50, 0.03);
+		assert_at_least(scene.of_job[1].cause_ms[BIOQ_CAUSE_RATE_LIMIT],
+				scene.of_job[1].mean_ms / 3);
+	}
+}
+
+/* The part of the first job's queue time that is put down to `cause`. */
+static double part_blamed_on(enum bioq_cause cause, struct job waiter, struct job other)
+{
+	double sum_ms = 0;
+
+	scene_init(&scene, "nearline-noncq");
+	scene_add(&scene, waiter);
+	scene_add(&scene, other);
+	scene_run(&scene);
+	for (unsigned i = 0; i < BIOQ_CAUSE_COUNT; i++)
+		sum_ms += scene.of_job[0].cause_ms[i];
+	return scene.of_job[0].cause_ms[cause] / sum_ms;
+}
+
+static void a_wait_is_put_down_to_its_cause(void **state)
+{
+	const struct job greedy = random_reader(1);
+	const struct job ponderer = { BIOQ_OP_READ, SEQUENTIAL, 4 * KIB, .from = 0.5, .export = 1,
+				      .think_ns = 3 * NS_PER_MS };
+	const struct job committer = { BIOQ_OP_WRITE, SCATTERED, 4 * KIB, .per_s = 5,
+				       .flushes = true };
+
+	assert_at_least(part_blamed_on(BIOQ_CAUSE_OTHER_EXPORT, greedy, job_in(scrub, 1)), 0.95);
+	assert_at_least(part_blamed_on(BIOQ_CAUSE_STREAM, greedy, scrub), 0.95);
+	assert_at_least(part_blamed_on(BIOQ_CAUSE_BACKLOG, random_reader(32), browser), 0.95);
+	assert_at_least(part_blamed_on(BIOQ_CAUSE_ANTICIPATION, greedy, ponderer), 0.6);
+	assert_at_least(part_blamed_on(BIOQ_CAUSE_FLUSH, browser, committer), 0.6);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(weights_hold_between_streams),
+		cmocka_unit_test(weights_hold_between_a_stream_and_a_random_reader),
+		cmocka_unit_test(weights_hold_between_a_reader_and_a_cached_writer),
+		cmocka_unit_test(a_light_user_is_served_at_once_and_leaves_the_rest),
+		cmocka_unit_test(a_light_export_that_wakes_does_not_keep_out_a_heavy_one),
+		cmocka_unit_test(a_probe_keeps_its_rate_beside_the_idle_class),
+		cmocka_unit_test(alone_the_idle_class_gets_the_drive),
+		cmocka_unit_test(a_higher_class_goes_first_yet_all_get_a_turn_within_max_wait),
+		cmocka_unit_test(caps_hold_over_ten_seconds),
+		cmocka_unit_test(a_wait_is_put_down_to_its_cause),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
