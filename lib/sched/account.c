@@ -68,8 +68,9 @@ static void note_transfer(struct bioq_sched *sched, struct command *command)
 	command->sequential = flow_is_sequential(flow);
 	command->span_bytes = cmd->bytes + (follows ? gap_bytes : 0);
 	command->far = bioq_traits_visit(&sched->traits, cmd->offset) && !near;
-	command->had_rivals = sched->far_inside > 0 ||
-			      (sched->settings.policy != BIOQ_POLICY_FIFO && flow->queue.length > 2);
+	command->had_rivals =
+		sched->far_inside > 0 ||
+		(sched->settings.policy != BIOQ_POLICY_FIFO && flow->queue.length > 2);
 
 	if (is_cached_write(cmd->op, cmd->flags)) {
 		uint64_t advance_ns =
@@ -107,10 +108,9 @@ static void learn_from_far_read(struct bioq_sched *sched, const struct command *
 {
 	struct bioq_traits *traits = &sched->traits;
 	const struct bioq_pacer *pacer = &sched->pacer;
-	bool cache_interfered = pacer->unpaced_ns || pacer->tainted || pacer->detours ||
-				pacer->seek_back_ns ||
-				pacer->backlog_ns > 2 * traits->positioning_ns ||
-				sched->flushes_inside;
+	bool cache_interfered =
+		pacer->unpaced_ns || pacer->tainted || pacer->detours || pacer->seek_back_ns ||
+		pacer->backlog_ns > 2 * traits->positioning_ns || sched->flushes_inside;
 	uint32_t rank = 1;
 
 	bioq_traits_saw_jump(traits, bioq_traits_shows_seek(command->public.bytes, busy_ns));

@@ -13,7 +13,7 @@ struct bioq_company {
 		uint64_t who;
 		uint64_t when_ns;
 		uint64_t count; /* in a row */
-		bool detail; /* the caller's */
+		bool detail;	/* the caller's */
 	} last, last_other;
 };
 

@@ -134,7 +134,8 @@ static bool is_starving(const struct bioq_sched *sched, const struct command *co
 	uint64_t later_sent = saturating_sub(sched->left_queue_count,
 					     command->public.segments[0].req->inner.serial);
 
-	return later_sent > QUEUEFULS_TO_STARVE * sched->inside_count + command->flow->queue.length ||
+	return later_sent >
+		       QUEUEFULS_TO_STARVE * sched->inside_count + command->flow->queue.length ||
 	       sched->now_ns - command->sent_ns > sched->settings.max_wait_ns / 2;
 }
 

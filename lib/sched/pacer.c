@@ -25,7 +25,8 @@ void bioq_pacer_init(struct bioq_pacer *pacer)
 	*pacer = (struct bioq_pacer){ .ns_per_byte = FIRST_NS_PER_BYTE,
 				      .ns_per_jump = FIRST_NS_PER_JUMP,
 				      .probe_step = PROBE_STEP_MAX,
-				      .quickest_flush_ns = { FLUSH_COST_MAX_NS, FLUSH_COST_MAX_NS } };
+				      .quickest_flush_ns = { FLUSH_COST_MAX_NS,
+							     FLUSH_COST_MAX_NS } };
 }
 
 void bioq_pacer_engage(struct bioq_pacer *pacer, bool engaged)
@@ -132,8 +133,7 @@ static void learn(struct bioq_pacer *pacer, uint64_t total_ns, uint64_t unforese
 	*quickest_ns += (*quickest_ns + FLUSH_NOISE_NS) / 256;
 	*quickest_ns = MIN(MIN(*quickest_ns, total_ns), FLUSH_COST_MAX_NS);
 
-	double excess_ns =
-		(double)saturating_sub(unforeseen_ns, *quickest_ns);
+	double excess_ns = (double)saturating_sub(unforeseen_ns, *quickest_ns);
 
 	if (excess_ns > 2 * FLUSH_NOISE_NS) {
 		excess_ns -= FLUSH_NOISE_NS;

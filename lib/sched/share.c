@@ -22,7 +22,9 @@ BIOQ_TREE(bioq_shares, bioq_share, node, compare_shares)
 
 void bioq_share_init(struct bioq_share *share, struct bioq_share *parent, uint64_t serial)
 {
-	*share = (struct bioq_share){ .parent = parent, .stride = 1, .least_stride = 1, .serial = serial };
+	*share = (struct bioq_share){
+		.parent = parent, .stride = 1, .least_stride = 1, .serial = serial
+	};
 }
 
 struct bioq_share *bioq_share_neediest(struct bioq_share *parent)
@@ -97,8 +99,9 @@ void bioq_share_charge(struct bioq_share *share, uint64_t ns)
 			RB_INSERT(bioq_shares, &parent->active_children, share);
 		}
 		advance_clock(parent);
-		parent->least_stride = MIN(parent->least_stride * (1 + (double)ns / HEAVIEST_MEMORY_NS),
-					   share->stride);
+		parent->least_stride =
+			MIN(parent->least_stride * (1 + (double)ns / HEAVIEST_MEMORY_NS),
+			    share->stride);
 	}
 }
 

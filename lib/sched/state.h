@@ -135,7 +135,7 @@ struct command {
 	bool far;
 	bool found_drive_empty;
 	bool follows_read; /* which had taken the head away from cached writes */
-	bool had_rivals; /* it was sorted among others, here or in the drive */
+	bool had_rivals;   /* it was sorted among others, here or in the drive */
 	struct bioq_cmd public;
 };
 

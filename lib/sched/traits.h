@@ -21,7 +21,7 @@ struct bioq_traits {
 	uint64_t positioning_samples, rate_samples;
 	uint64_t run_bytes, run_ns;
 	uint32_t choices_seen, deepest_choice;
-	uint32_t slow_jumps; /* a bit for each of the last 32 */
+	uint32_t slow_jumps;  /* a bit for each of the last 32 */
 	uint8_t quick_writes; /* likewise for the last 8 */
 	uint64_t jumps_seen, hints_seen;
 	uint64_t recent_regions[BIOQ_RECENT_REGIONS];

@@ -202,7 +202,9 @@ static void hand_over(struct bioq_sched *sched, struct bioq_flow *flow, bool int
 	/* Streams that take turns each pay their own way in.  Anyone else pays for the way back. */
 	if (previous && previous != interrupter)
 		interrupter = flow_is_sequential(previous) ? NULL : previous;
-	*turn = (struct turn){ .holder = flow, .after_writer = after_writer, .head_was_away = head_was_away };
+	*turn = (struct turn){ .holder = flow,
+			       .after_writer = after_writer,
+			       .head_was_away = head_was_away };
 	turn->interrupter = interrupts || !flow_is_sequential(flow) ? flow : interrupter;
 	if (!flow_is_sequential(flow) || !previous)
 		return;

@@ -62,7 +62,9 @@ static void finish_done(struct bioq_sim *sim)
 		TAILQ_INSERT_TAIL(&sim->returning, slot, link);
 	}
 	while ((slot = TAILQ_FIRST(&sim->returning)) && slot->back_ns <= sim->now_ns) {
-		int error = sim->hooks.finished ? sim->hooks.finished(sim->hooks.context, slot->cmd, &slot->as) : 0;
+		int error = sim->hooks.finished
+				    ? sim->hooks.finished(sim->hooks.context, slot->cmd, &slot->as)
+				    : 0;
 
 		TAILQ_REMOVE(&sim->returning, slot, link);
 		bioq_sched_complete(sim->sched, slot->cmd, error, sim->now_ns);

@@ -68,8 +68,8 @@ void scene_init(struct scene *scene, const char *drive)
 }
 
 #define PICK(random, ...)                                                                          \
-	((const uint64_t[]){                                                                       \
-		__VA_ARGS__ })[bioq_random_below(random, ARRAY_SIZE(((uint64_t[]){ __VA_ARGS__ })))]
+	((const uint64_t[]){ __VA_ARGS__ })[bioq_random_below(                                     \
+		random, ARRAY_SIZE(((uint64_t[]){ __VA_ARGS__ })))]
 
 void scene_init_random(struct scene *scene, uint64_t seed)
 {

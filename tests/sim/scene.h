@@ -45,7 +45,7 @@ struct scene {
 	struct bioq_export_settings exports[SCENE_EXPORTS_MAX];
 	uint64_t warm_up_ns, measured_ns;
 	uint64_t round_trip_ns; /* from an answer, through the client, to its next request */
-	uint64_t path_ns; /* from the drive to the scheduler */
+	uint64_t path_ns;	/* from the drive to the scheduler */
 	uint64_t frozen_from_ns, frozen_for_ns;
 	unsigned job_count;
 	struct job jobs[SCENE_JOBS_MAX];

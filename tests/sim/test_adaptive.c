@@ -1,6 +1,7 @@
 /* The adaptive policy, with default settings, on random drives.
  *
- * Bounds are relative to what the same drive gives the same job alone, so none is fitted to a drive.
+ * Bounds are relative to what the same drive gives the same job alone, so none is fitted to a
+ * drive.
  */
 #include "tests/sim/bounds.h"
 
@@ -36,7 +37,8 @@ static void check_browser_beside(struct scene *scene, struct job bulk, double pa
 	scene_run(scene);
 	assert_at_most(reads->mean_ms, 1.6 * idle.mean_ms + 3 + prefetch_ms(scene) / 4);
 	assert_at_most(reads->p99_ms, 3 * idle.p99_ms + prefetch_ms(scene));
-	assert_at_least(moved->mb_per_s, part_of_ideal * left_mb_per_s(scene, bulk, reads->per_s, 2));
+	assert_at_least(moved->mb_per_s,
+			part_of_ideal * left_mb_per_s(scene, bulk, reads->per_s, 2));
 }
 
 ON_RANDOM_DRIVES(a_reader_hardly_notices_a_scrub)
@@ -94,7 +96,8 @@ static void check_interleaved(struct scene *scene, unsigned count, double part_o
 	assert_at_least(sum_mb_per_s,
 			part_of_one * scene_alone(scene, job_from(scan, 0.1)).mb_per_s);
 	for (unsigned i = 0; i < count; i++) {
-		assert_near(scene->of_job[i].mb_per_s, sum_mb_per_s / count, count > 8 ? 0.5 : 0.15);
+		assert_near(scene->of_job[i].mb_per_s, sum_mb_per_s / count,
+			    count > 8 ? 0.5 : 0.15);
 		assert_at_most(scene->of_job[i].longest_pause_ms, 5000);
 	}
 	assert_int_equal(scene->stream_count, count);
@@ -272,7 +275,8 @@ ON_RANDOM_DRIVES(the_drive_is_learned)
 		    0.1);
 }
 
-static double total_mb_per_s(const char *drive, enum bioq_policy_id policy, const struct job pair[2])
+static double total_mb_per_s(const char *drive, enum bioq_policy_id policy,
+			     const struct job pair[2])
 {
 	static struct scene scene;
 

@@ -98,7 +98,8 @@ static void compare(enum bioq_policy_id policy, uint64_t batch_size, uint64_t ra
 		if (policy == BIOQ_POLICY_FIFO)
 			plain.sorted_from = plain.length;
 		if (bioq_random_below(&random, 500) == 0)
-			depth = bioq_random_below(&random, QUEUED_MAX >> bioq_random_below(&random, 8));
+			depth = bioq_random_below(&random,
+						  QUEUED_MAX >> bioq_random_below(&random, 8));
 		while (plain.length > depth)
 			serve_one(sched, &plain);
 	}

@@ -218,7 +218,7 @@ static void done(void *context, struct bioq_req *req)
 static void start_drive(enum bioq_policy_id policy)
 {
 	static const char *const drives[] = { "nearline", "nearline-noncq", "desktop", "ssd" };
-	static const struct bioq_sim_hooks hooks = { done, issued, finished, NULL };
+	static const struct bioq_sim_hooks hooks = { done, NULL, issued, finished, NULL };
 	struct bioq_drive_settings settings;
 	struct bioq_model_spec spec;
 	struct bioq_error error;

@@ -46,8 +46,9 @@ static struct request *open_from(struct request *request)
 	return request < run.requests + REQUESTS_AT_ONCE ? request : NULL;
 }
 
-#define EACH_OPEN(name) \
-	for (struct request *(name) = open_from(run.requests); (name); (name) = open_from((name) + 1))
+#define EACH_OPEN(name)                                                                            \
+	for (struct request * (name) = open_from(run.requests); (name);                            \
+	     (name) = open_from((name) + 1))
 
 static uint64_t below(uint64_t limit)
 {
@@ -71,7 +72,7 @@ static void note_wait_over(struct request *request)
 {
 	request->prepared = true;
 	EACH_OPEN(other)
-		other->overtaken += !other->prepared && other->number < request->number;
+	other->overtaken += !other->prepared && other->number < request->number;
 }
 
 static int prepare(void *context, struct bioq_req *req)
@@ -106,8 +107,8 @@ static void issued(void *context, const struct bioq_cmd *cmd, struct bioq_model_
 		run.split_count += segment->skip_bytes > 0;
 		run.unserved_since_ns[request->tenant] = run.sim->now_ns;
 		EACH_OPEN(other)
-			assert_false(other->number < request->number && !other->doomed &&
-				     conflict(&other->req, &request->req));
+		assert_false(other->number < request->number && !other->doomed &&
+			     conflict(&other->req, &request->req));
 	}
 	assert_int_equal(offset, cmd->offset + cmd->bytes);
 }
@@ -168,15 +169,15 @@ static void choose_range(struct bioq_req *req, unsigned cursor)
 static bool has_unsent(unsigned tenant)
 {
 	EACH_OPEN(request)
-		if (request->tenant == tenant && !request->prepared)
-			return true;
+	if (request->tenant == tenant && !request->prepared)
+		return true;
 	return false;
 }
 
 static void submit(struct request *request)
 {
-	static const enum bioq_op ops[] = { BIOQ_OP_READ,  BIOQ_OP_READ, BIOQ_OP_READ,
-					    BIOQ_OP_WRITE, BIOQ_OP_WRITE, BIOQ_OP_TRIM,
+	static const enum bioq_op ops[] = { BIOQ_OP_READ,  BIOQ_OP_READ,   BIOQ_OP_READ,
+					    BIOQ_OP_WRITE, BIOQ_OP_WRITE,  BIOQ_OP_TRIM,
 					    BIOQ_OP_ZERO,  BIOQ_OP_EXTENTS };
 	unsigned cursor = (unsigned)below(CURSORS);
 	unsigned tenant = (unsigned)(disturbance(5) ? below(TENANTS) : cursor % TENANTS);
@@ -191,7 +192,8 @@ static void submit(struct request *request)
 	if (below(40)) {
 		request->req.op = ops[below(ARRAY_SIZE(ops))];
 		choose_range(&request->req, cursor);
-		request->req.flags = bioq_op_modifies(request->req.op) && !below(20) ? BIOQ_REQ_FUA : 0;
+		request->req.flags =
+			bioq_op_modifies(request->req.op) && !below(20) ? BIOQ_REQ_FUA : 0;
 	}
 	bioq_sched_submit(run.sim->sched, &request->req, run.sim->now_ns);
 }
@@ -219,11 +221,11 @@ static void change_settings(void)
 static void replace_tenant_if_idle(unsigned tenant)
 {
 	EACH_OPEN(request)
-		if (request->tenant == tenant)
-			return;
+	if (request->tenant == tenant)
+		return;
 	bioq_tenant_free(run.tenants[tenant]);
-	run.tenants[tenant] = bioq_tenant_new(run.sim->sched, ++run.last_id,
-					      &run.scene->exports[1]);
+	run.tenants[tenant] =
+		bioq_tenant_new(run.sim->sched, ++run.last_id, &run.scene->exports[1]);
 }
 
 static void resume(struct request *request)
@@ -234,7 +236,8 @@ static void resume(struct request *request)
 
 static void cancel(struct request *request)
 {
-	bool cancelled = bioq_sched_cancel(run.sim->sched, &request->req, -ECANCELED, run.sim->now_ns);
+	bool cancelled =
+		bioq_sched_cancel(run.sim->sched, &request->req, -ECANCELED, run.sim->now_ns);
 
 	assert_int_equal(cancelled, !request->prepared);
 	if (cancelled) {
@@ -269,7 +272,7 @@ static void step(unsigned at_once)
 
 static void play(struct scene *scene, bool disturbs)
 {
-	const struct bioq_sim_hooks hooks = { done, prepare, issued, finished };
+	const struct bioq_sim_hooks hooks = { done, prepare, issued, finished, NULL };
 	unsigned at_once = REQUESTS_AT_ONCE;
 
 	memset(&run, 0, sizeof(run));
@@ -293,10 +296,10 @@ static void play(struct scene *scene, bool disturbs)
 	for (bool moving = true; moving;) {
 		moving = bioq_sim_step(run.sim, BIOQ_NEVER);
 		EACH_OPEN(request)
-			if (request->parked) {
-				resume(request);
-				moving = true;
-			}
+		if (request->parked) {
+			resume(request);
+			moving = true;
+		}
 	}
 
 	assert_int_equal(run.done_count, run.submitted_count);

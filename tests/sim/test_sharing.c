@@ -158,8 +158,8 @@ static double part_blamed_on(enum bioq_cause cause, struct job waiter, struct jo
 static void a_wait_is_put_down_to_its_cause(void **state)
 {
 	const struct job greedy = random_reader(1);
-	const struct job ponderer = { BIOQ_OP_READ, SEQUENTIAL, 4 * KIB, .from = 0.5, .export = 1,
-				      .think_ns = 3 * NS_PER_MS };
+	const struct job ponderer = { BIOQ_OP_READ, SEQUENTIAL,	 4 * KIB,
+				      .from = 0.5,  .export = 1, .think_ns = 3 * NS_PER_MS };
 	const struct job committer = { BIOQ_OP_WRITE, SCATTERED, 4 * KIB, .per_s = 5,
 				       .flushes = true };
 
