@@ -153,8 +153,9 @@ static uint64_t learn_from_sequential(struct bioq_sched *sched, const struct com
 
 	if (is_read && elapsed_ns - busy_ns < NS_PER_MS && !sched->far_inside)
 		bioq_traits_saw_transfer(traits, command->span_bytes, elapsed_ns);
-	if (elapsed_ns < traits->positioning_ns && feed_may_be_interrupted(command->flow) &&
-	    (is_read || !bioq_traits_caches_writes(traits)))
+	if (elapsed_ns - busy_ns < traits->positioning_ns / 2 &&
+	    busy_ns < 4 * traits->positioning_ns && feed_may_be_interrupted(command->flow) &&
+	    (is_read || (!bioq_traits_caches_writes(traits) && !sched->pacer.held_back)))
 		bioq_window_saw(&sched->window, command->span_bytes, elapsed_ns);
 	return 0;
 }
