@@ -18,7 +18,9 @@ $(MANUALS): %: %.scd Makefile
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && \
 		$(FILL_IN) -e '/^@GENERATED@$$/{r $@.part' -e 'd}' $< | $(SCDOC) >$@
 
+# Half a page must not pass for a whole one, but the log of a failed `make check` is wanted.
 .DELETE_ON_ERROR:
+.PRECIOUS: test-suite.log
 
 EXTRA_DIST += $(MANUALS:=.scd) docs/man/describe-commands
 CLEANFILES += $(MANUALS) $(MANUALS:=.part)
