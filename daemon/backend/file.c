@@ -246,13 +246,14 @@ static int map_extents(int fd, const struct backend_io *io)
 {
 	struct backend_extents *map = io->iov->iov_base;
 	off_t offset = (off_t)io->offset, end = offset + (off_t)io->bytes;
+	uint64_t count_max = io->flags & BIOQ_REQ_ONE_EXTENT ? 1 : ARRAY_SIZE(map->extent);
 	struct stat status;
 
 	/* What a truncation took must not pass for a hole. */
 	if (fstat(fd, &status) < 0 || status.st_size < end)
 		return -EIO;
 	map->count = 0;
-	for (bool hole = true; offset < end && map->count < ARRAY_SIZE(map->extent); hole = !hole) {
+	for (bool hole = true; offset < end && map->count < count_max; hole = !hole) {
 		off_t next = seek_within(fd, offset, hole ? SEEK_DATA : SEEK_HOLE, end);
 
 		if (next < 0)

@@ -72,6 +72,7 @@ static void send_extents(struct remote_io *remote_io, const struct remote_link *
 	struct backend_io *io = remote_io->io;
 	struct backend_extents *map = io->iov->iov_base;
 	nbd_extent_callback note = { .callback = note_extents, .user_data = io };
+	uint32_t flags = io->flags & BIOQ_REQ_ONE_EXTENT ? LIBNBD_CMD_FLAG_REQ_ONE : 0;
 
 	/* "All of it is data" is always true, and stands if the server says nothing. */
 	map->count = 1;
@@ -79,7 +80,7 @@ static void send_extents(struct remote_io *remote_io, const struct remote_link *
 	if (link->info.has_extents)
 		check_sent(remote_io,
 			   nbd_aio_block_status(link->nbd, MIN(io->bytes, RANGE_BYTES_MAX),
-						io->offset, note, expect_answer(remote_io), 0));
+						io->offset, note, expect_answer(remote_io), flags));
 }
 
 static int64_t send_piece(struct remote_io *remote_io, const struct remote_link *link, char *data,

@@ -50,7 +50,8 @@ static struct span span_of(const struct slot *slot)
 
 static bool set_io(struct slot *slot, enum bioq_op op, uint64_t start, uint64_t end, void *data)
 {
-	unsigned flags = slot->cmd->flags;
+	/* The first extent of the rounded range may end before the range asked for begins. */
+	unsigned flags = slot->cmd->flags & ~BIOQ_REQ_ONE_EXTENT;
 
 	slot->io.op = op;
 	slot->io.flags = op == slot->cmd->op   ? flags

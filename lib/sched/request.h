@@ -14,9 +14,10 @@ enum bioq_op {
 };
 
 enum bioq_req_flag {
-	BIOQ_REQ_FUA = 1 << 0,	     /* durable when answered */
-	BIOQ_REQ_NO_HOLE = 1 << 1,   /* zero: keep the space allocated */
-	BIOQ_REQ_FAST_ZERO = 1 << 2, /* zero: ENOTSUP unless faster than writing */
+	BIOQ_REQ_FUA = 1 << 0,	      /* durable when answered */
+	BIOQ_REQ_NO_HOLE = 1 << 1,    /* zero: keep the space allocated */
+	BIOQ_REQ_FAST_ZERO = 1 << 2,  /* zero: ENOTSUP unless faster than writing */
+	BIOQ_REQ_ONE_EXTENT = 1 << 3, /* extents: the first is enough */
 };
 
 /* What a request can wait for before it is sent to the drive. */

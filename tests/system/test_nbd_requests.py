@@ -79,6 +79,7 @@ def test_block_status_finds_holes(daemon):
         assert client.ask(Request(BLOCK_STATUS, 0, 4 * MIB)).data == [
             (MIB, 3), (MIB, 0), (2 * MIB, 3)]
         assert client.ask(Request(BLOCK_STATUS, 7, 4 * MIB, wire.REQ_ONE)).data == [(MIB - 7, 3)]
+        assert client.ask(Request(BLOCK_STATUS, 0, 4 * MIB, wire.REQ_ONE)).data == [(MIB, 3)]
         assert client.ask(Request(BLOCK_STATUS, MIB + 7, 9)).data == [(9, 0)]
 
 

@@ -154,7 +154,7 @@ void request_release_held(struct connection *connection, struct request *request
 static unsigned drive_flags(const struct request *request)
 {
 	if (!bioq_op_modifies(request->record.op))
-		return 0;
+		return request->flags & NBD_CMD_REQ_ONE ? BIOQ_REQ_ONE_EXTENT : 0;
 	return (request->flags & NBD_CMD_FUA ? BIOQ_REQ_FUA : 0) |
 	       (request->flags & NBD_CMD_NO_HOLE ? BIOQ_REQ_NO_HOLE : 0) |
 	       (request->flags & NBD_CMD_FAST_ZERO ? BIOQ_REQ_FAST_ZERO : 0);
