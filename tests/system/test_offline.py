@@ -151,7 +151,8 @@ def test_blkparse_events_pair_up(kind, total_us, lines):
 
 def test_a_version_1_trace_still_reads():
     requests = [json.loads(each) for each in VERSION_1.read_text().splitlines()]
-    found = figures(replay(VERSION_1), "recorded").values()
+    found = [each for export in ("db", "backup")
+             for each in figures(replay(VERSION_1), "recorded", export).values()]
     assert sum(each["requests"] for each in found) == len(requests)
     assert sum(each["bytes"] for each in found) == sum(each["bytes"] for each in requests)
     assert max(each["max_us"] for each in found) == max(each["total_us"] for each in requests)
