@@ -239,7 +239,7 @@ def test_make_install_takes_a_mounted_disk_and_gives_it_back(tmp_path):
         fill(machine, "/srv/data")
         source = "findmnt -no SOURCE /srv/data"
 
-        machine.run("bioqctl init /dev/sda >>/etc/bioqd.conf; systemctl reload bioqd", status=None)
+        machine.run("bioqctl init /dev/sda >>/etc/bioqd.conf; systemctl reload bioqd", status=1)
         assert machine.output(source) == "/dev/sda1"
         assert "in use" in machine.journal()
         machine.reboot()
