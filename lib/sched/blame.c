@@ -16,6 +16,7 @@ static void note_occupant(struct bioq_sched *sched, struct bioq_flow *flow, uint
 	if (!tenant->share.suspended) {
 		flow->held_ns += ns;
 		tenant->held_ns += ns;
+		tenant->held_by_streams_ns += flow->kind == FLOW_STREAM ? ns : 0;
 	}
 }
 
@@ -74,8 +75,13 @@ static inline void read_clocks(struct bioq_req *req, uint64_t sign)
 	blame_catch_up(tenant);
 	for (unsigned cause = 0; cause < BIOQ_CAUSE_COUNT; cause++)
 		wait_ns[cause] += sign * tenant->blame_ns[cause];
-	wait_ns[BIOQ_CAUSE_BACKLOG] += sign * flow->held_ns;
-	wait_ns[BIOQ_CAUSE_STREAM] += sign * (tenant->held_ns - flow->held_ns);
+
+	/* An export's scattered requests are one backlog, whichever flows they are in. */
+	uint64_t own_ns = flow->kind == FLOW_STREAM ? flow->held_ns
+						    : tenant->held_ns - tenant->held_by_streams_ns;
+
+	wait_ns[BIOQ_CAUSE_BACKLOG] += sign * own_ns;
+	wait_ns[BIOQ_CAUSE_STREAM] += sign * (tenant->held_ns - own_ns);
 }
 
 void blame_start(struct bioq_req *req)

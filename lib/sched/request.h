@@ -23,8 +23,8 @@ enum bioq_req_flag {
 /* What a request can wait for before it is sent to the drive. */
 enum bioq_cause {
 	BIOQ_CAUSE_OTHER_EXPORT, /* another export had the drive */
-	BIOQ_CAUSE_STREAM,	 /* another flow of its own export had it */
-	BIOQ_CAUSE_BACKLOG,	 /* requests ahead of it in its own flow */
+	BIOQ_CAUSE_STREAM,  /* a stream of its own export had it; for a stream, any other flow */
+	BIOQ_CAUSE_BACKLOG, /* its own stream, or its export's scattered requests */
 	BIOQ_CAUSE_ANTICIPATION, /* the drive was kept idle for another flow */
 	BIOQ_CAUSE_FLUSH,
 	BIOQ_CAUSE_OVERLAP,

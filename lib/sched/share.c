@@ -5,9 +5,6 @@
 #define CREDIT_MAX_NS (1500.0 * NS_PER_MS)
 #define CREDIT_MIN_NS (60.0 * NS_PER_MS)
 
-/* A heavy child that rests for about this much drive time no longer counts in that. */
-#define HEAVIEST_MEMORY_NS (5.0 * NS_PER_S)
-
 /* Turns that max_wait forces would otherwise pile up as debt for ever. */
 #define DEBT_MAX_NS (10.0 * NS_PER_S)
 
@@ -44,8 +41,8 @@ static double earliest_time(const struct bioq_share *share)
 {
 	const struct bioq_share *parent = share->parent;
 
-	return parent->clock - MAX(CREDIT_MAX_NS * MIN(parent->least_stride, share->stride),
-				   CREDIT_MIN_NS * share->stride);
+	return parent->clock -
+	       MAX(CREDIT_MAX_NS * parent->least_stride, CREDIT_MIN_NS * share->stride);
 }
 
 void bioq_share_set_active(struct bioq_share *share, bool active)
@@ -99,9 +96,6 @@ void bioq_share_charge(struct bioq_share *share, uint64_t ns)
 			RB_INSERT(bioq_shares, &parent->active_children, share);
 		}
 		advance_clock(parent);
-		parent->least_stride =
-			MIN(parent->least_stride * (1 + (double)ns / HEAVIEST_MEMORY_NS),
-			    share->stride);
 	}
 }
 

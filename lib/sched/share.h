@@ -22,7 +22,7 @@ struct bioq_share {
 
 	RB_HEAD(bioq_shares, bioq_share) active_children;
 	double clock;
-	double least_stride; /* of the children lately served */
+	double least_stride; /* of all its children; set by whoever places them */
 
 	uint64_t turn_start_ns; /* the dispatcher's */
 };

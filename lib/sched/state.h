@@ -95,6 +95,7 @@ struct bioq_tenant {
 	TAILQ_ENTRY(bioq_tenant) link;
 	uint32_t id;
 	enum bioq_class io_class;
+	uint64_t weight;
 	bool released;	  /* freed, once the last request that another export lent it has left */
 	unsigned members; /* of its flows */
 
@@ -108,7 +109,7 @@ struct bioq_tenant {
 	RB_ENTRY(bioq_tenant) throttled_node;
 
 	/* blame.c */
-	uint64_t held_ns;
+	uint64_t held_ns, held_by_streams_ns;
 	uint64_t blame_ns[BIOQ_CAUSE_COUNT];
 	struct blame_clocks {
 		uint64_t all_ns, flush_ns, anticipation_ns, idle_ns;

@@ -74,9 +74,24 @@ static void set_limit(struct bioq_tenant *tenant, struct rate_limit *limit, uint
 	throttle(tenant, 0);
 }
 
+static void find_heaviest_tenants(struct bioq_sched *sched)
+{
+	const struct bioq_tenant *tenant;
+
+	for (unsigned i = 0; i < BIOQ_CLASS_COUNT; i++)
+		sched->classes[i].least_stride = 1;
+	TAILQ_FOREACH(tenant, &sched->tenants, link) {
+		double *least = &sched->classes[tenant->io_class].least_stride;
+
+		*least = MIN(*least, 1 / (double)tenant->weight);
+	}
+}
+
 static void apply_settings(struct bioq_tenant *tenant, const struct bioq_export_settings *settings)
 {
 	tenant->io_class = settings->io_class;
+	tenant->weight = settings->weight;
+	find_heaviest_tenants(tenant->sched);
 	bioq_share_place(&tenant->share, &tenant->sched->classes[settings->io_class],
 			 (double)settings->weight);
 	set_limit(tenant, &tenant->iops_limit, settings->max_iops);
@@ -94,6 +109,7 @@ void tenant_apply_stream_floor(struct bioq_tenant *tenant)
 {
 	double percent = (double)tenant->sched->settings.stream_floor_percent;
 
+	tenant->share.least_stride = 1 / MAX(percent, 100 - percent);
 	bioq_share_place(&tenant->streams_share, &tenant->share, MAX(percent, WEIGHT_MIN));
 	bioq_share_place(&tenant->scattered_share, &tenant->share, MAX(100 - percent, WEIGHT_MIN));
 }
@@ -141,6 +157,7 @@ void tenant_free_if_done(struct bioq_tenant *tenant)
 	turns_forget(tenant);
 	throttle(tenant, 0);
 	TAILQ_REMOVE(&tenant->sched->tenants, tenant, link);
+	find_heaviest_tenants(tenant->sched);
 	free(tenant);
 }
 

@@ -71,6 +71,23 @@ static void a_light_export_that_wakes_does_not_keep_out_a_heavy_one(void **state
 	assert_at_most(scene.of_job[0].max_ms, 200);
 }
 
+static void a_light_user_is_served_at_once_from_the_first_request_on(void **state)
+{
+	static const uint64_t weights[] = { 20, 100, 200, 1000 };
+
+	for (unsigned trial = 0; trial < 2 * ARRAY_SIZE(weights); trial++) {
+		scene_init(&scene, "nearline");
+		scene.exports[0].weight = weights[trial / 2];
+		scene.warm_up_ns = 0;
+		scene.measured_ns = 3 * NS_PER_S;
+		scene_add(&scene, (struct job){ BIOQ_OP_READ, SCATTERED, 4 * KIB, .per_s = 4,
+						.steady = true });
+		scene_add(&scene, job_in(scrub, trial % 2));
+		scene_run(&scene);
+		assert_at_most(scene.of_job[0].max_ms, 40);
+	}
+}
+
 static void a_probe_keeps_its_rate_beside_the_idle_class(void **state)
 {
 	const struct job probe = { BIOQ_OP_READ, SCATTERED, 4 * KIB, .depth = 4, .per_s = 30 };
@@ -158,6 +175,7 @@ static double part_blamed_on(enum bioq_cause cause, struct job waiter, struct jo
 static void a_wait_is_put_down_to_its_cause(void **state)
 {
 	const struct job greedy = random_reader(1);
+	const struct job scribbler = { BIOQ_OP_WRITE, SCATTERED, 4 * KIB, .depth = 8 };
 	const struct job ponderer = { BIOQ_OP_READ, SEQUENTIAL,	 4 * KIB,
 				      .from = 0.5,  .export = 1, .think_ns = 3 * NS_PER_MS };
 	const struct job committer = { BIOQ_OP_WRITE, SCATTERED, 4 * KIB, .per_s = 5,
@@ -166,6 +184,7 @@ static void a_wait_is_put_down_to_its_cause(void **state)
 	assert_at_least(part_blamed_on(BIOQ_CAUSE_OTHER_EXPORT, greedy, job_in(scrub, 1)), 0.95);
 	assert_at_least(part_blamed_on(BIOQ_CAUSE_STREAM, greedy, scrub), 0.95);
 	assert_at_least(part_blamed_on(BIOQ_CAUSE_BACKLOG, random_reader(32), browser), 0.95);
+	assert_at_most(part_blamed_on(BIOQ_CAUSE_STREAM, scribbler, random_reader(8)), 0);
 	assert_at_least(part_blamed_on(BIOQ_CAUSE_ANTICIPATION, greedy, ponderer), 0.6);
 	assert_at_least(part_blamed_on(BIOQ_CAUSE_FLUSH, browser, committer), 0.6);
 }
@@ -178,6 +197,7 @@ int main(void)
 		cmocka_unit_test(weights_hold_between_a_reader_and_a_cached_writer),
 		cmocka_unit_test(a_light_user_is_served_at_once_and_leaves_the_rest),
 		cmocka_unit_test(a_light_export_that_wakes_does_not_keep_out_a_heavy_one),
+		cmocka_unit_test(a_light_user_is_served_at_once_from_the_first_request_on),
 		cmocka_unit_test(a_probe_keeps_its_rate_beside_the_idle_class),
 		cmocka_unit_test(alone_the_idle_class_gets_the_drive),
 		cmocka_unit_test(a_higher_class_goes_first_yet_all_get_a_turn_within_max_wait),
