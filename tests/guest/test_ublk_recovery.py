@@ -90,11 +90,11 @@ def test_kills_under_load_cost_no_error_and_no_byte(guest, disk, endings):
     "use, release, words",
     [
         ("mount {} /mnt; echo precious >/mnt/file", "umount /mnt", "mounted"),
-        ("sleep 1h 3>{} & echo $! >/run/user", "kill $(</run/user)", "open in process"),
+        ("exec 3>{}; sleep 1h & echo $! >/run/user", "kill $(</run/user)", "open in process"),
         ("losetup /dev/loop7 {}", "losetup -d /dev/loop7", "loop device"),
         # Under a name that no search of /proc would recognize.
         (
-            "cp -a {} /dev/alias; sleep 1h 3</dev/alias & echo $! >/run/user",
+            "cp -a {} /dev/alias; exec 3</dev/alias; sleep 1h & echo $! >/run/user",
             "kill $(</run/user); rm /dev/alias",
             "open somewhere",
         ),
