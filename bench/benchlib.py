@@ -5,6 +5,7 @@ import configparser
 import contextlib
 import json
 import os
+import signal
 import socket
 import statistics
 import subprocess
@@ -24,6 +25,11 @@ KIB, MIB, GIB = (1 << shift for shift in (10, 20, 30))
 PATIENCE_S = 60
 
 Word = str | Path | int | float
+
+# However a benchmark is ended, it stops its servers, removes its files and restores its disk.
+for ending in signal.SIGTERM, signal.SIGHUP:
+    if signal.getsignal(ending) == signal.SIG_DFL:
+        signal.signal(ending, signal.default_int_handler)
 
 
 def parser(description: str | None, seconds: float) -> argparse.ArgumentParser:
