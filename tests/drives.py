@@ -1,6 +1,8 @@
 """Drives for bioqd to stand on: small file systems and remote servers."""
 
 import contextlib
+import os
+import signal
 import subprocess
 
 from harness import BIOQD, PATIENCE_S, run, wait_until
@@ -45,6 +47,11 @@ class Nbdkit:
         self.process = subprocess.Popen([str(word) for word in (*command, *self.arguments)])
         wait_until(lambda: self.ready.exists() or self.process.poll() is not None, "nbdkit")
         assert self.process.returncode is None
+
+    def freeze(self):
+        """Its threads go on answering for a moment after the signal, so this waits for them."""
+        self.process.send_signal(signal.SIGSTOP)
+        os.waitpid(self.process.pid, os.WUNTRACED)
 
     def kill(self):
         self.process.kill()

@@ -127,7 +127,7 @@ def test_a_client_that_reconnects_hears_of_it_too(tmp_path):
 def test_a_flush_under_way_when_the_server_dies_fails(tmp_path):
     with served(tmp_path, "memory", SIZE) as (remote, _, client):
         assert client.ask(wire.write(0, b"x" * 512)).error == 0
-        remote.process.send_signal(signal.SIGSTOP)
+        remote.freeze()
         client.send(Request(FLUSH))
         remote.kill()
         remote.start()

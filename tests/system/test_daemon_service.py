@@ -63,7 +63,7 @@ def test_ready_reloading_and_stopping(tmp_path, manager):
 def test_a_slow_stop_asks_for_more_time(tmp_path, manager):
     with Nbdkit(tmp_path, "memory", "1M") as remote:
         with Daemon.for_drive(tmp_path, remote.uri) as daemon:
-            remote.process.send_signal(signal.SIGSTOP)
+            remote.freeze()
             daemon.process.terminate()
             manager.hear("STOPPING=1")
             manager.hear("EXTEND_TIMEOUT_USEC=60000000")
@@ -74,7 +74,7 @@ def test_the_watchdog_does_not_mind_a_hung_disk(tmp_path, manager, monkeypatch):
     with Nbdkit(tmp_path, "memory", "1M") as remote:
         monkeypatch.setenv("WATCHDOG_USEC", "300000")
         with Daemon.for_drive(tmp_path, remote.uri) as daemon, connected(daemon.uri()) as export:
-            remote.process.send_signal(signal.SIGSTOP)
+            remote.freeze()
             export.aio_flush()
             manager.backlog()
             for _ in range(3):

@@ -171,7 +171,7 @@ def test_a_stop_gives_up_on_a_hung_drive_and_closes_the_others(tmp_path, number)
         with Daemon.for_config(tmp_path, whole("hung", remote.uri) + whole("b", lossy)) as daemon:
             with connected(daemon.uri("b")) as export:
                 export.pwrite(b"kept" * KIB, 0)
-            remote.process.send_signal(signal.SIGSTOP)
+            remote.freeze()
             daemon.process.send_signal(number)
             wait_until(lambda: image.read_bytes().startswith(b"kept" * KIB), "the other's flush")
             wait_until(lambda: daemon.process.send_signal(number) or time.sleep(0.1) or
