@@ -118,8 +118,9 @@ static bool read_brackets(const char *rest, struct blk_event *event)
 	const char *inside = strchr(rest, '['), *end = strrchr(rest, ']');
 	uint64_t error;
 
-	if (!inside++ || !end || end < inside)
+	if (!inside || !end || end < inside)
 		return false;
+	inside++;
 	if (event->action != 'C') {
 		memcpy(event->process, inside, MIN(end - inside, BIOQ_NAME_SIZE - 1));
 		return true;

@@ -330,6 +330,7 @@ static int set_up(struct local *local, const char *path, struct bioq_error *erro
 		return set_up_device(local, path, error);
 	if (file_system.f_type == TMPFS_MAGIC) {
 		local->in_memory = true;
+		fcntl(local->fd, F_SETFL, O_NOATIME); /* 3% of a read; only its owner may */
 		return file_describe(local->fd, SECTOR_BYTES_MIN, info, error);
 	}
 	info->rotational =

@@ -9,6 +9,8 @@
 /* Trims and zeroes are cut into pieces that take about a seek.  Their speed is anyone's guess. */
 #define CLEARING_PIECE_BYTES_MAX GIB
 
+#define PASSED_OVER_NS (3 * NS_PER_MS)
+
 /* No disk's interface moves a command this fast. */
 #define FASTEST_COMMAND_NS (20 * NS_PER_US)
 #define FASTEST_BYTES_PER_NS 2
@@ -73,8 +75,9 @@ static void note_transfer(struct bioq_sched *sched, struct command *command)
 		(sched->settings.policy != BIOQ_POLICY_FIFO && flow->queue.length > 2);
 
 	if (is_cached_write(cmd->op, cmd->flags)) {
-		uint64_t advance_ns =
-			bioq_pacer_write(&sched->pacer, command->span_bytes, !follows);
+		uint64_t advance_ns = bioq_pacer_write(
+			&sched->pacer, command->span_bytes,
+			!follows || (sched->turn.among_writers && flow != sched->last_writer));
 
 		if (advance_ns)
 			account_charge(flow, advance_ns);
@@ -113,7 +116,13 @@ static void learn_from_far_read(struct bioq_sched *sched, const struct command *
 		pacer->backlog_ns > 2 * traits->positioning_ns || sched->flushes_inside;
 	uint32_t rank = 1;
 
-	bioq_traits_saw_jump(traits, bioq_traits_shows_seek(command->public.bytes, busy_ns));
+	/* A cache goes on answering others while the head is on its way. */
+	bool passed_over = sched->completion_count - command->completions_before >
+				   2 * (uint64_t)sched->inside_count &&
+			   sched->now_ns - command->sent_ns > PASSED_OVER_NS;
+
+	bioq_traits_saw_jump(traits,
+			     passed_over || bioq_traits_shows_seek(command->public.bytes, busy_ns));
 	if (!command->had_rivals && sched->far_inside == 1 && !cache_interfered)
 		bioq_traits_saw_positioning(traits, command->public.bytes, busy_ns);
 

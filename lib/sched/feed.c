@@ -20,9 +20,9 @@ enum {
 	QUEUEFULS_TO_STARVE = 5
 };
 
-/* It is the pacer that limits them, unless the cache is full after all. */
+/* Small adjacent requests wait behind this many, and are merged meanwhile. */
 enum {
-	PACED_WRITES_INSIDE_MAX = 4
+	STREAM_COMMANDS_MAX = 4
 };
 
 /* Whether someone who waits for each answer has lately come between this flow's commands. */
@@ -106,9 +106,11 @@ static bool window_is_full(const struct bioq_flow *flow, const struct bioq_req *
 {
 	const struct bioq_sched *sched = flow->tenant->sched;
 
-	if (!req->flags && is_paced_into_a_cache(sched, req->op))
-		return flow->inside_count >= PACED_WRITES_INSIDE_MAX;
-	return flow->inside_span_bytes >= 2 * piece_bytes(flow, req->op);
+	bool paced = !req->flags && is_paced_into_a_cache(sched, req->op);
+
+	if (flow->inside_count >= STREAM_COMMANDS_MAX && (paced || req->offset == flow->last_end))
+		return true;
+	return !paced && flow->inside_span_bytes >= 2 * piece_bytes(flow, req->op);
 }
 
 uint32_t feed_scattered_depth(const struct bioq_flow *flow)
@@ -177,9 +179,12 @@ static bool cache_admits(struct bioq_flow *flow)
 	/* Scattered writes get enough for the drive to sort, and for a flush to meet the target. */
 	uint64_t scattered_ns = MAX(sched->settings.latency_target_ns / 2, 3 * STREAM_BACKLOG_NS);
 
+	/* So do slow streams, such as cameras: the drive sorts their writes like scattered ones. */
+	bool scattered = !flow_is_sequential(flow) ||
+			 (sched->turn.among_writers && sched->turn.moved_bytes < NEAR_BYTES);
+
 	return has_waited(sched,
-			  bioq_pacer_delay_ns(pacer, flow_is_sequential(flow) ? STREAM_BACKLOG_NS
-									      : scattered_ns));
+			  bioq_pacer_delay_ns(pacer, scattered ? scattered_ns : STREAM_BACKLOG_NS));
 }
 
 /* In any gap between two reads, the drive goes back to a stream in its cache and writes a little
@@ -204,7 +209,8 @@ struct bioq_flow *feed_flush_payer(struct bioq_flow *flow)
 		return NULL;
 	if (is_cached_write(req->op, req->flags))
 		return bioq_pacer_wants_flush(&sched->pacer) ? flow : NULL;
-	if (!sched->last_writer || !flow_is_sequential(sched->last_writer))
+	if (!sched->last_writer || !flow_is_sequential(sched->last_writer) ||
+	    sched->pacer.jump_work_ns > sched->pacer.byte_work_ns)
 		return NULL;
 	if (after_writer)
 		return sched->last_writer;

@@ -152,6 +152,7 @@ struct turn {
 	struct bioq_flow *holder;
 	uint64_t anticipating_until_ns; /* 0: not */
 	bool forced;			/* by max_wait, and safe until it has sent a command */
+	bool among_writers;		/* the last holder wrote to the cache, and has gone quiet */
 	bool after_writer;		/* it starts when the cache is empty */
 
 	/* A sequential flow's seek back to its place shows somewhere in its first few MiB. */

@@ -208,11 +208,14 @@ static void hand_over(struct bioq_sched *sched, struct bioq_flow *flow, bool int
 	turn->interrupter = interrupts || !flow_is_sequential(flow) ? flow : interrupter;
 	if (!flow_is_sequential(flow) || !previous)
 		return;
-	if (first && is_cached_write(first->op, first->flags) && sched->pacer.engaged)
+	if (!first || !is_cached_write(first->op, first->flags) || !sched->pacer.engaged)
+		turn->returning = true;
+	else if (flow != sched->last_writer && sched->last_writer &&
+		 !sched->last_writer->share.active)
+		turn->among_writers = true;
+	else
 		account_charge(turn->interrupter ? turn->interrupter : flow,
 			       bioq_pacer_seek_back(&sched->pacer, sched->traits.positioning_ns));
-	else
-		turn->returning = true;
 }
 
 /* The flow that has waited longest, if it is close to max_wait. */

@@ -2,6 +2,7 @@
  * and checks that all it answers is JSON, one versioned object a line. */
 #include <assert.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -57,6 +58,16 @@ static void check_reply(const char *line, ssize_t length)
 	json_tokener_free(tokener);
 }
 
+/* The fuzzer's clock would otherwise cut a reply short. */
+static void restart_reads_after_alarms(void)
+{
+	struct sigaction action;
+
+	sigaction(SIGALRM, NULL, &action);
+	action.sa_flags |= SA_RESTART;
+	sigaction(SIGALRM, &action, NULL);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	/* It ends a trace, and otherwise gets a reply, so there is always one. */
@@ -66,6 +77,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	size_t capacity = 0, count = 0;
 	char *line = NULL;
 
+	restart_reads_after_alarms();
 	/* No more than the socket holds, since nothing is read meanwhile. */
 	send(fd, data, MIN(size, 32 * KIB), MSG_NOSIGNAL);
 	send(fd, last_line, strlen(last_line), MSG_NOSIGNAL);

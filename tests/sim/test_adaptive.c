@@ -191,6 +191,50 @@ ON_RANDOM_DRIVES(a_reader_does_not_wait_for_a_flood_of_scattered_writes)
 	assert_at_most(writes->longest_pause_ms, 1000);
 }
 
+static void sixteen_cameras_are_not_held_up(void **state)
+{
+	const struct job camera = { BIOQ_OP_WRITE, SEQUENTIAL, 256 * KIB, .per_s = 4,
+				    .steady = true };
+	static struct scene scene;
+
+	scene_init(&scene, "nearline");
+	scene_add(&scene, browser);
+	for (unsigned i = 0; i < 16; i++)
+		scene_add(&scene, job_from(camera, i / 20.0));
+	scene_run(&scene);
+	assert_at_most(scene.of_job[0].p99_ms, 60);
+	for (unsigned i = 1; i <= 16; i++)
+		assert_at_most(scene.of_job[i].p99_ms, 250);
+}
+
+static void small_adjacent_requests_are_merged(void **state)
+{
+	static struct scene scene;
+
+	for (enum bioq_op op = BIOQ_OP_READ; op <= BIOQ_OP_WRITE; op++) {
+		const struct job trickle = { op, SEQUENTIAL, 4 * KIB, .depth = 64 };
+
+		scene_init(&scene, "nearline");
+		scene.measured_ns = 2 * NS_PER_S;
+		scene_add(&scene, trickle);
+		scene_run(&scene);
+		assert_at_least(scene.of_job[0].per_s, 2 * scene_alone(&scene, trickle).per_s);
+	}
+}
+
+static void writes_answered_during_a_seek_do_not_hide_it(void **state)
+{
+	static struct scene scene;
+
+	scene_init(&scene, "nearline");
+	scene.settings.policy = BIOQ_POLICY_FIFO;
+	scene.measured_ns = NS_PER_S;
+	scene_add(&scene, browser);
+	scene_add(&scene, (struct job){ BIOQ_OP_WRITE, SEQUENTIAL, 4 * KIB, .depth = 64 });
+	scene_run(&scene);
+	assert_false(scene.report.seekless);
+}
+
 ON_RANDOM_DRIVES(a_deep_random_queue_is_sorted_and_none_is_left_behind)
 {
 	const struct figures *reads = scene_add(scene, random_reader(128));
@@ -324,6 +368,9 @@ int main(void)
 		cmocka_unit_test(a_commit_is_quick_beside_a_streaming_read),
 		cmocka_unit_test(a_commit_is_quick_beside_a_streaming_write),
 		cmocka_unit_test(a_reader_does_not_wait_for_a_flood_of_scattered_writes),
+		cmocka_unit_test(sixteen_cameras_are_not_held_up),
+		cmocka_unit_test(small_adjacent_requests_are_merged),
+		cmocka_unit_test(writes_answered_during_a_seek_do_not_hide_it),
 		cmocka_unit_test(a_deep_random_queue_is_sorted_and_none_is_left_behind),
 		cmocka_unit_test(a_spin_up_of_15_s_is_shrugged_off),
 		cmocka_unit_test(a_freeze_of_40_s_is_shrugged_off),
