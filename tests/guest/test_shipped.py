@@ -25,7 +25,7 @@ def assert_serves_fio(prefix):
     try:
         wait_until((prefix / "control").exists, "bioqd to start")
         job = ["--name=job", "--ioengine=nbd", f"--uri=nbd+unix:///disk?socket={socket}"]
-        run("fio", *job, "--rw=randwrite", "--verify=crc32c", cwd=prefix)
+        run("fio", *job, "--rw=randwrite", "--verify=crc32c", "--verify_state_save=0")
     finally:
         daemon.terminate()
     assert daemon.wait() == 0
