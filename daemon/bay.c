@@ -10,6 +10,7 @@
 /* For a drive that has never been open: a late enclosure, or a file on a later mount.  One that
  * vanished comes back only by a reload, since its users have seen errors. */
 #define RETRY_S 2.0
+#define COMEBACK_S 10
 
 struct survey_job {
 	struct worker_job job;
@@ -58,6 +59,17 @@ static void replace_disk(struct bay *bay)
 	bay_serve_new(daemon, bioq_config_find(daemon->config, BIOQ_SCOPE_DRIVE, bay->name));
 }
 
+/* Whether to fail the devices left paused for it.  If a drive is only busy or forbidden, or its
+ * server is about to start, they had better keep their data. */
+static bool is_gone(struct bay *bay, int code)
+{
+	bool is_remote = backend_is_remote(bay->drive->settings.path);
+
+	if (is_remote || code == -EIO)
+		return bay->failed_opens++ * RETRY_S >= COMEBACK_S;
+	return code == -ENOENT || code == -ENODEV || code == -ENXIO || code == -ENOMEDIUM;
+}
+
 static void cope_with_absence(struct bay *bay)
 {
 	int code = bay->outcome.code;
@@ -72,11 +84,7 @@ static void cope_with_absence(struct bay *bay)
 	ev_timer_set(&bay->retry, RETRY_S, 0);
 	ev_timer_start(bay->daemon->loop, &bay->retry);
 
-	/* For a drive that is only busy or forbidden, a paused device had better keep its data. */
-	bool is_missing =
-		code == -ENOENT || code == -ENODEV || code == -ENXIO || code == -ENOMEDIUM;
-
-	if (is_missing && !bay->failed_paused) {
+	if (is_gone(bay, code) && !bay->failed_paused) {
 		bay->failed_paused = true;
 		outlets_fail_paused(bay);
 	}
@@ -217,7 +225,7 @@ static bool take_step(struct bay *bay)
 	} else if (take_wish(&bay->wants_survey) && is_online(bay)) {
 		survey_drive(bay);
 	} else if (may_serve && take_wish(&bay->wants_places_checked)) {
-		outlets_dismiss_misplaced(bay);
+		outlets_resume_or_dismiss(bay);
 	} else if (may_serve && take_wish(&bay->wants_exports)) {
 		tell_of_twin(bay);
 		outlets_add_missing(bay);

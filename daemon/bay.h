@@ -34,6 +34,7 @@ struct bay {
 	bool surveyed;	    /* `layout` is of the open drive, and up to date */
 	bool told_of_twin;  /* another drive on the same disk */
 	bool failed_paused; /* the devices that an earlier daemon left for a missing drive */
+	unsigned failed_opens;
 	struct layout layout;
 	TAILQ_HEAD(, outlet) outlets;
 

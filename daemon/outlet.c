@@ -146,7 +146,8 @@ static void publish_on_nbd(struct outlet *outlet)
 
 	if (!daemon->nbd || !outlet->listed || (is_ublk(outlet) && !daemon->ublk_also_by_nbd))
 		return;
-	if (nbd_server_publish(daemon, outlet->export, &error))
+	if ((!is_ublk(outlet) && ublk_check_none_paused_on(outlet->export, &error)) ||
+	    nbd_server_publish(daemon, outlet->export, &error))
 		refuse(outlet, &error);
 	else
 		outlet->on_nbd = true;
@@ -231,15 +232,18 @@ static bool is_in_place(const struct outlet *outlet)
 	       export->info.sector_bytes == export->drive->info.sector_bytes;
 }
 
-void outlets_dismiss_misplaced(struct bay *bay)
+void outlets_resume_or_dismiss(struct bay *bay)
 {
 	struct outlet *outlet;
 
 	TAILQ_FOREACH(outlet, &bay->outlets, link) {
-		if (outlet->listed && !is_in_place(outlet)) {
-			outlet->misplaced = true;
+		if (!outlet->listed)
+			continue;
+		outlet->misplaced = !is_in_place(outlet);
+		if (outlet->misplaced)
 			outlet_dismiss(outlet);
-		}
+		else
+			export_resume(outlet->export);
 	}
 }
 

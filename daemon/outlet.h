@@ -22,7 +22,7 @@ void outlets_add_missing(struct bay *bay);
 void outlets_publish_on_nbd(struct bay *bay);
 
 /* For a drive that came back: a changed size or partition makes a different export. */
-void outlets_dismiss_misplaced(struct bay *bay);
+void outlets_resume_or_dismiss(struct bay *bay);
 
 /* For a missing drive: the devices that an earlier daemon left paused must fail, not hang. */
 void outlets_fail_paused(struct bay *bay);

@@ -6,7 +6,7 @@
 
 _Alignas(SECTOR_BYTES_MAX) char backend_zeroes[MIB];
 
-static bool is_uri(const char *path)
+bool backend_is_remote(const char *path)
 {
 	size_t scheme_length = strspn(path, "abcdefghijklmnopqrstuvwxyz+");
 
@@ -20,7 +20,7 @@ int backend_open(struct backend **backend, const char *path, bool read_only,
 
 	if (strncmp(path, EMULATED_PREFIX, strlen(EMULATED_PREFIX)) == 0)
 		code = emulated_open(backend, path + strlen(EMULATED_PREFIX), read_only, error);
-	else if (is_uri(path))
+	else if (backend_is_remote(path))
 		code = remote_open(backend, path, read_only, error);
 	else
 		code = local_open(backend, path, read_only, error);

@@ -22,7 +22,6 @@ struct backend_info {
 	uint32_t trim_granularity_bytes;
 	bool read_only;
 	bool rotational;
-	bool volatile_cache;
 	bool can_trim;
 	bool can_fast_zero;
 	bool has_extents;
@@ -69,6 +68,9 @@ struct backend_host {
 	/* The device has gone for good.  Outstanding operations must still be finished. */
 	void (*vanished)(struct backend_host *host, const char *why);
 
+	/* A flush that stood in for FUA has failed, and with it others' writes. */
+	void (*flush_failed)(struct backend_host *host, int error);
+
 	/* It was away and is back, perhaps without the writes acknowledged since the last flush. */
 	void (*cache_lost)(struct backend_host *host);
 };
@@ -93,6 +95,8 @@ struct backend_ops {
 	/* Required.  On the worker: lets go of the device, and frees the backend. */
 	void (*close)(struct backend *backend);
 };
+
+bool backend_is_remote(const char *path);
 
 /* Opens whichever kind `path` names, exclusively, waiting a little for the writes of an earlier
  * daemon to land.  On the worker.  A device that cannot be written opens as read-only. */

@@ -149,7 +149,6 @@ static void read_queue_limits(struct device *device, struct backend_info *info)
 	info->trim_granularity_bytes =
 		MAX(disk_number(device, "queue/discard_granularity", 0), info->sector_bytes);
 	info->rotational = disk_number(device, "queue/rotational", 1);
-	info->volatile_cache = !disk_says(device, "queue/write_cache", "write through");
 	info->can_trim = disk_number(device, "queue/discard_max_bytes", 0);
 
 	/* A disk that cannot unmap zeroes no faster than it writes. */

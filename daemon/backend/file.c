@@ -146,7 +146,6 @@ int file_describe(int fd, uint32_t sector_bytes, struct backend_info *info,
 	info->depth = DEFAULT_DEPTH;
 	info->max_request_bytes = DEFAULT_REQUEST_BYTES;
 	info->trim_granularity_bytes = SECTOR_BYTES_MAX;
-	info->volatile_cache = true;
 	info->can_trim = true;
 	info->can_fast_zero = true;
 	info->has_extents = true;

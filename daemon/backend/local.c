@@ -30,6 +30,7 @@ struct local_slot {
 	struct loop_op op;
 	struct worker_job job;
 	int job_result;
+	TAILQ_ENTRY(local_slot) link;
 };
 
 struct local {
@@ -41,6 +42,10 @@ struct local {
 	bool vanished;
 	uint64_t intact_bytes; /* the shortest that a file has been seen to be */
 	uint64_t measured_ns;
+
+	TAILQ_HEAD(local_slots, local_slot) syncing, awaiting_sync;
+	struct loop_op sync_op;
+	int sync_error; /* stays */
 
 	/* The kernel's announcements, by which an idle drive is seen to go. */
 	int uevent_fd;
@@ -77,28 +82,39 @@ static void finish(struct local_slot *slot, int error)
 	slot->io->done(slot->io, error);
 }
 
-static struct io_uring_sqe *slot_sqe(struct local_slot *slot,
-				     void (*done)(struct loop_op *, int, unsigned))
+static void start_sync(struct local *local)
 {
-	slot->op.done = done;
-	return loop_sqe(slot->local->backend.host->loop, &slot->op);
+	if (!TAILQ_EMPTY(&local->syncing) || TAILQ_EMPTY(&local->awaiting_sync))
+		return;
+	TAILQ_CONCAT(&local->syncing, &local->awaiting_sync, link);
+	io_uring_prep_fsync(loop_sqe(local->backend.host->loop, &local->sync_op), local->fd,
+			    IORING_FSYNC_DATASYNC);
 }
 
-static void flushed(struct loop_op *op, int result, unsigned cqe_flags)
+static void synced(struct loop_op *op, int result, unsigned cqe_flags)
 {
-	struct local_slot *slot = container_of(op, struct local_slot, op);
-	struct backend_host *host = slot->local->backend.host;
+	struct local *local = container_of(op, struct local, sync_op);
+	struct local_slot *slot;
 
-	/* A flush made for FUA covers others' writes too, and the kernel reports a loss only once.
-	 */
-	if (result < 0 && slot->io->op != BIOQ_OP_FLUSH)
-		host->cache_lost(host);
-	finish(slot, result);
+	if (result < 0) {
+		local->sync_error = result;
+		local->backend.host->flush_failed(local->backend.host, result);
+	}
+	struct local_slots served = TAILQ_HEAD_INITIALIZER(served);
+
+	TAILQ_CONCAT(&served, &local->syncing, link);
+	while ((slot = TAILQ_FIRST(&served))) {
+		TAILQ_REMOVE(&served, slot, link);
+		finish(slot, local->sync_error);
+	}
+	start_sync(local);
 }
 
+/* The kernel tells only one fsync of a loss.  So they go one at a time, each for all who wait. */
 static void start_flush(struct local_slot *slot)
 {
-	io_uring_prep_fsync(slot_sqe(slot, flushed), slot->local->fd, IORING_FSYNC_DATASYNC);
+	TAILQ_INSERT_TAIL(&slot->local->awaiting_sync, slot, link);
+	start_sync(slot->local);
 }
 
 static bool goes_with_fua(const struct local_slot *slot)
@@ -136,10 +152,11 @@ static void transferred(struct loop_op *op, int result, unsigned cqe_flags)
 
 static void start_transfer(struct local_slot *slot)
 {
-	struct io_uring_sqe *sqe = slot_sqe(slot, transferred);
+	struct io_uring_sqe *sqe = loop_sqe(slot->local->backend.host->loop, &slot->op);
 	struct backend_io *io = slot->io;
 	bool reads = io->op == BIOQ_OP_READ;
 
+	slot->op.done = transferred;
 	if (io->iov_count == 1)
 		io_uring_prep_rw(reads ? IORING_OP_READ : IORING_OP_WRITE, sqe, slot->local->fd,
 				 io->iov->iov_base, io->bytes, io->offset);
@@ -353,6 +370,9 @@ int local_open(struct backend **backend, const char *path, bool read_only, struc
 	}
 	local->backend = (struct backend){ .ops = &local_ops, .info.read_only = read_only };
 	local->fd = fd;
+	local->sync_op.done = synced;
+	TAILQ_INIT(&local->syncing);
+	TAILQ_INIT(&local->awaiting_sync);
 	local->uevent_fd = -1;
 
 	int code = set_up(local, path, error);

@@ -148,8 +148,8 @@ static void take_answer(struct remote *remote, struct remote_slot *slot)
 	if (slot->flushing && error == 0) {
 		remote->flushed_writes = MAX(remote->flushed_writes, slot->covered_writes);
 	} else if (slot->flushing && io->op != BIOQ_OP_FLUSH) {
-		remote->backend.host->cache_lost(remote->backend.host);
-	} else if (error == 0 && bioq_op_modifies(io->op) && remote->link.info.volatile_cache) {
+		remote->backend.host->flush_failed(remote->backend.host, error);
+	} else if (error == 0 && bioq_op_modifies(io->op) && remote->link.can_flush) {
 		if (fua && !remote->link.can_fua) {
 			move_slot(slot, &remote->answered, &remote->sent);
 			send_flush(remote, slot);

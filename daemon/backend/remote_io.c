@@ -157,7 +157,7 @@ void remote_io_send(struct remote_io *remote_io, const struct remote_link *link)
 void remote_io_flush(struct remote_io *remote_io, const struct remote_link *link)
 {
 	begin(remote_io);
-	if (link->info.volatile_cache)
+	if (link->can_flush)
 		check_sent(remote_io, nbd_aio_flush(link->nbd, expect_answer(remote_io), 0));
 	end(remote_io);
 }

@@ -86,6 +86,7 @@ static int describe(struct remote_link *link, struct bioq_error *error)
 	link->payload_bytes = PAYLOAD_BYTES_MAX;
 	if (most_bytes >= sector_bytes)
 		link->payload_bytes = MIN(round_down(most_bytes, sector_bytes), PAYLOAD_BYTES_MAX);
+	link->can_flush = nbd_can_flush(nbd) == 1;
 	link->can_fua = nbd_can_fua(nbd) == 1;
 	link->can_zero = nbd_can_zero(nbd) == 1;
 	link->info = (struct backend_info){
@@ -97,7 +98,6 @@ static int describe(struct remote_link *link, struct bioq_error *error)
 		.trim_granularity_bytes = SECTOR_BYTES_MAX,
 		.read_only = nbd_is_read_only(nbd) == 1,
 		.rotational = nbd_is_rotational(nbd) == 1,
-		.volatile_cache = nbd_can_flush(nbd) == 1,
 		.can_trim = nbd_can_trim(nbd) == 1,
 		.can_fast_zero = link->can_zero && nbd_can_fast_zero(nbd) == 1,
 		.has_extents = nbd_can_meta_context(nbd, LIBNBD_CONTEXT_BASE_ALLOCATION) == 1,

@@ -9,6 +9,7 @@ struct remote_link {
 	struct nbd_handle *nbd; /* NULL: not connected */
 	struct backend_info info;
 	uint64_t payload_bytes; /* the most that one read or write may carry */
+	bool can_flush;
 	bool can_fua;
 	bool can_zero;
 };

@@ -11,6 +11,8 @@
 /* The most that one read or write may span, after rounding out to sectors. */
 #define IO_BYTES_MAX MIB
 
+#define NO_PART_YET UINT64_MAX
+
 struct io {
 	struct bioq_req req; /* the client sets op, flags, offset (on the drive) and bytes */
 
@@ -18,6 +20,10 @@ struct io {
 	 * backend_extents. Once set, the client must io_release() it.  After an error it holds
 	 * stale bytes. */
 	void *data;
+
+	/* Valid once it is done: how often the drive had lost its cache when that took the first of
+	 * this write.  The parts of one write must agree in it, or an earlier one may be gone. */
+	uint64_t losses_at_first_part;
 
 	/* The engine's. */
 	struct client *client;

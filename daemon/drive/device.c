@@ -131,6 +131,18 @@ static void on_cache_lost(struct backend_host *host)
 		host->name);
 }
 
+static void on_flush_failed(struct backend_host *host, int error)
+{
+	struct drive *drive = container_of(host, struct engine, host)->drive;
+
+	if (!drive->flush_failed)
+		log_line(
+			LOG_ERR,
+			"drive \"%s\": a flush failed (%s), so writes may be lost; every flush fails until the drive is opened again",
+			drive->name, strerror(-error));
+	drive->flush_failed = true;
+}
+
 static void on_gone_in_main(struct message *message)
 {
 	struct obituary *obituary = container_of(message, struct obituary, message);
@@ -159,9 +171,11 @@ static void on_vanished(struct backend_host *host, const char *why)
 		bioq_fail(&obituary->why, -ENODEV, "%s", why);
 		mailbox_post(drive->main_mailbox, &obituary->message);
 	}
-	TAILQ_FOREACH(export, &drive->exports, drive_link)
+	TAILQ_FOREACH(export, &drive->exports, drive_link) {
+		export->suspended = true;
 		TAILQ_FOREACH(client, &export->clients, link)
 			engine_cancel(client, -EIO);
+	}
 	engine_kick(engine);
 }
 
@@ -201,13 +215,8 @@ static void on_last_flush(struct backend_io *io, int error)
 {
 	struct engine *engine = container_of(io, struct slot, io)->engine;
 
-	/* Like any other flush, it may not vouch for writes that were lost before it. */
-	if (!error && (engine->drive->flush_failed || engine->losses != engine->losses_reported))
-		error = -EIO;
 	if (error)
-		engine->destroyed->code = bioq_fail(
-			&engine->destroyed->error, error,
-			"the last flush failed, so writes may be lost: %s", strerror(-error));
+		on_flush_failed(&engine->host, error);
 	engine->writes_flushed = engine->writes_answered; /* made safe, or reported */
 	engine->outstanding--;
 	engine_kick(engine);
@@ -239,6 +248,10 @@ void device_advance(struct engine *engine)
 		engine->state = DEVICE_OPENING;
 		worker_run(&drive->worker, &engine->opening->job, &drive->loop.mailbox);
 	} else if (engine->state == DEVICE_CLOSED && engine->retiring) {
+		if (drive->flush_failed || engine->losses != engine->losses_reported)
+			engine->destroyed->code =
+				bioq_fail(&engine->destroyed->error, -EIO,
+					  "the last flush failed, so writes may be lost");
 		drive->loop.stopping = true;
 	}
 }
@@ -261,6 +274,7 @@ void device_init(struct engine *engine)
 					      .loop = &drive->loop,
 					      .worker = &drive->worker,
 					      .vanished = on_vanished,
+					      .flush_failed = on_flush_failed,
 					      .cache_lost = on_cache_lost };
 	engine->transition.run = on_backend_stopped;
 	engine->close_job = (struct worker_job){ .work = close_on_worker, .done = on_closed };

@@ -70,6 +70,7 @@ struct export
 	struct export_observer *observer;
 	uint64_t nbd_writes; /* counts what NBD clients submit to change it */
 	uint64_t losses_reported;
+	bool suspended; /* from its drive's vanishing until export_resume() */
 	struct loop_task leave_task;
 
 	/* Of export_destroy(). */
@@ -106,6 +107,9 @@ int export_create(struct export **created, struct drive *drive, const char *name
 
 /* Stops the export's clients, waits for what they had accepted, and frees it. */
 void export_destroy(struct export *export, struct outcome *outcome);
+
+/* Its drive is back, and the export's range and sectors are known to be what they were. */
+void export_resume(struct export *export);
 
 /* Hands the thread the live values of export->settings. */
 void export_reconfigure(struct export *export);

@@ -3,9 +3,6 @@
 #include "daemon/drive/engine.h"
 
 #include <stdlib.h>
-#include <string.h>
-
-#include "daemon/log.h"
 
 /* A backend that answers at once, as a file in memory does, gets this much before the replies are
  * sent: the client then works while we do, and the buffers are still in the processor's cache. */
@@ -25,10 +22,13 @@ static int flush_verdict(struct engine *engine, struct io *io)
 
 static void on_request_done(void *context, struct bioq_req *req)
 {
+	struct engine *engine = context;
 	struct io *io = io_of(req);
 
 	if (req->op == BIOQ_OP_FLUSH && !req->error)
-		req->error = flush_verdict(context, io);
+		req->error = flush_verdict(engine, io);
+	if (io->losses_at_first_part < engine->losses && !req->error)
+		req->error = -EIO;
 	if (io->parked)
 		buffers_unpark(io);
 	TAILQ_REMOVE(&io->client->submitted, io, link);
@@ -40,19 +40,17 @@ static int on_request_due(void *context, struct bioq_req *req)
 	return buffers_prepare(io_of(req));
 }
 
-static void note_flush(struct engine *engine, const struct slot *slot, int error)
+void engine_note_written(struct slot *slot)
 {
-	struct drive *drive = engine->drive;
+	const struct bioq_cmd *cmd = slot->cmd;
 
-	if (!error) {
-		engine->writes_flushed = MAX(engine->writes_flushed, slot->writes_begun);
-	} else if (!drive->flush_failed) {
-		drive->flush_failed = true;
-		log_line(
-			LOG_ERR,
-			"drive \"%s\": a flush failed (%s), so writes may be lost; every flush fails "
-			"until the drive is opened again",
-			drive->name, strerror(-error));
+	if (cmd->flags & BIOQ_REQ_FUA)
+		return;
+	slot->engine->writes_answered++;
+	for (unsigned i = 0; i < cmd->segment_count; i++) {
+		struct io *io = io_of(cmd->segments[i].req);
+
+		io->losses_at_first_part = MIN(io->losses_at_first_part, slot->engine->losses);
 	}
 }
 
@@ -62,10 +60,12 @@ void engine_finish(struct slot *slot, int error)
 	struct drive *drive = engine->drive;
 	struct bioq_cmd *cmd = slot->cmd;
 
-	if (cmd->op == BIOQ_OP_FLUSH)
-		note_flush(engine, slot, error);
-	else if (bioq_op_modifies(cmd->op) && !error && !(cmd->flags & BIOQ_REQ_FUA))
-		engine->writes_answered++;
+	if (cmd->op == BIOQ_OP_FLUSH && error)
+		engine->host.flush_failed(&engine->host, error);
+	else if (cmd->op == BIOQ_OP_FLUSH)
+		engine->writes_flushed = MAX(engine->writes_flushed, slot->writes_begun);
+	else if (bioq_op_modifies(cmd->op) && !error)
+		engine_note_written(slot);
 	if (bioq_op_moves_data(cmd->op))
 		engine->moved_bytes += cmd->bytes;
 	engine->outstanding--;
@@ -179,7 +179,8 @@ void io_submit(struct client *client, struct io *io)
 	io->parked = false;
 	io->losses_seen = client->losses_seen;
 	io->req.tenant = client->export->tenant;
-	if (engine->state == DEVICE_OPEN) {
+	io->losses_at_first_part = NO_PART_YET;
+	if (engine->state == DEVICE_OPEN && !client->export->suspended) {
 		TAILQ_INSERT_TAIL(&client->submitted, io, link);
 		bioq_sched_submit(drive->sched, &io->req, now_ns);
 	} else {

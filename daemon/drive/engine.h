@@ -82,6 +82,7 @@ int engine_init(struct drive *drive);
 void engine_free(struct drive *drive);
 void engine_kick(struct engine *engine); /* the scheduler may have something new to send */
 void engine_cancel(struct client *client, int error);
+void engine_note_written(struct slot *slot); /* the drive has acknowledged it, or a step of it */
 void engine_finish(struct slot *slot, int error);
 
 /* buffers.c */

@@ -106,6 +106,18 @@ void export_destroy(struct export *export, struct outcome *outcome)
 	mailbox_post(&export->drive->loop.mailbox, &export->farewell);
 }
 
+static void resume(struct drive *drive, void *export)
+{
+	((struct export *)export)->suspended = false;
+}
+
+void export_resume(struct export *export)
+{
+	if (!drive_call(export->drive, resume, export))
+		log_line(LOG_ERR, "export \"%s\": its drive does not answer, so it stays failed",
+			 export->name);
+}
+
 struct new_export_settings {
 	struct message message;
 	struct export *export;

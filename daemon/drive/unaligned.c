@@ -147,6 +147,8 @@ static void on_step_done(struct backend_io *io, int error)
 	struct backend *backend = slot->engine->backend;
 	struct span span = span_of(slot);
 
+	if (!error && slot->step > MAIN_OPERATION && bioq_op_modifies(io->op))
+		engine_note_written(slot);
 	while (!error && slot->step < STEP_COUNT) {
 		if (set_step(slot, &span, slot->step++)) {
 			backend->ops->submit(backend, &slot->io);

@@ -9,7 +9,7 @@ from guest_daemon import GuestDaemon
 from harness import BIOQCTL, BIOQD, GIB, KIB, MIB, run
 
 FOLLOW_THE_DRIVE = (
-    "logical_block_size physical_block_size rotational write_cache read_ahead_kb max_sectors_kb"
+    "logical_block_size physical_block_size rotational read_ahead_kb max_sectors_kb"
 ).split()
 
 
@@ -34,7 +34,9 @@ def test_attributes_follow_the_drive(guest, properties, tuning):
         assert device == "/dev/ublkb0"
         assert queue_attributes(guest, device, *FOLLOW_THE_DRIVE) == expected
         assert guest.output(f"blockdev --getsize64 --getro {device}").split() == [str(GIB), "0"]
-        ours = queue_attributes(guest, device, "scheduler", "nr_requests", "wbt_lat_usec")
+        ours = queue_attributes(guest, device, "scheduler", "nr_requests", "wbt_lat_usec",
+                                "write_cache")
+        assert ours["write_cache"] == "write back"
         assert "[none]" in ours["scheduler"]
         assert (ours["nr_requests"], ours["wbt_lat_usec"]) == ("1023", "75000")
         assert "[none]" in queue_attributes(guest, disk.path, "scheduler")["scheduler"]

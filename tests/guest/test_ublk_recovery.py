@@ -122,16 +122,17 @@ def test_sigterm_leaves_a_used_device_paused(guest, disk, use, release, words):
 def test_only_an_export_that_matches_in_all_takes_over(guest):
     disk, other = guest.plug(64 * MIB), guest.plug(64 * MIB)
 
-    def config(path=disk, name="e", offset="1M", size="8M", read_only="no"):
+    def config(path=disk, name="e", offset="1M", size="8M", read_only="no", via="ublk"):
         return (
-            f"[drive d]\npath = {path}\n[export {name}]\ndrive = d\nvia = ublk\n"
+            f"[drive d]\npath = {path}\n[export {name}]\ndrive = d\nvia = {via}\n"
             f"offset = {offset}\nsize = {size}\nread_only = {read_only}\n"
         )
 
     with GuestDaemon.for_config(guest, config()) as daemon:
         device = daemon.device("e")
         daemon.kill()
-        for change in {"name": "f"}, {"offset": "16M"}, {"size": "9M"}, {"read_only": "yes"}:
+        for change in ({"name": "f"}, {"offset": "16M"}, {"size": "9M"}, {"read_only": "yes"},
+                       {"name": "f", "via": "nbd"}):
             daemon.write_config(config(**change))
             cure = f"bioqctl devices remove {device}"
             guest.run(f"""
@@ -219,8 +220,13 @@ def test_a_reload_removes_only_an_unused_device(guest, disk):
         guest.run(f"mount {daemon.device('e')} /mnt")
         daemon.write_config(spare)
         assert "in use" in daemon.ctl("reload", status=1).stderr
-        guest.run("echo still >/mnt/here; umount /mnt")
-        daemon.ctl("reload")
+        guest.run(f"""
+            echo still >/mnt/here; umount /mnt
+            cp -a {daemon.device('e')} /dev/alias; exec 3</dev/alias; sleep 1h & echo $! >/run/user""")
+        assert "in use" in daemon.ctl("reload", status=1).stderr
+        guest.run(f"""
+            kill $(</run/user); rm /dev/alias
+            wait_until {BIOQCTL} --control {daemon.control} reload""")
         assert devices(guest) == []
 
         daemon.write_config(drive + export + spare)

@@ -63,6 +63,18 @@ def test_a_device_that_shrinks_is_given_up(tmp_path):
             assert client.ask(Request(READ, 0, 4 * KIB)).error == EIO
 
 
+def test_a_stop_tells_of_writes_that_vanished_with_their_drive(tmp_path):
+    image = sparse_file(tmp_path / "image", 4 * MIB)
+    with loop_device(image) as device, Daemon.for_drive(tmp_path, device) as daemon:
+        with Client.ready(daemon.socket) as client:
+            assert client.ask(wire.write(0, b"x" * 512)).error == 0
+            os.truncate(image, MIB)
+            run("losetup", "--set-capacity", device)
+            assert client.ask(Request(READ, 2 * MIB, 4 * KIB)).error == EIO
+            wait_until(lambda: "may be lost" in daemon.log(), "the drive to be closed")
+        daemon.stop(status=1)
+
+
 @pytest.mark.parametrize("policy", ["fifo", "bioq", "adaptive"])
 def test_a_bad_sector_in_a_stream_fails_only_its_own_read(tmp_path, policy):
     size, piece, bad = 32 * MIB, 32 * KIB, 24 * MIB + 100 * KIB
@@ -108,4 +120,5 @@ def test_a_flush_that_fails_on_behalf_of_fua_is_not_hidden_from_others(failing_f
         assert other.ask(wire.write(0, b"x" * 512)).error == 0
         assert one.ask(wire.write(512, b"y" * 512, FUA)).error == EIO
         assert other.ask(Request(FLUSH)).error == EIO
-        assert one.ask(Request(FLUSH)).error == EIO
+        assert [one.ask(Request(FLUSH)).error for _ in range(2)] == [EIO] * 2
+    failing_flush.stop(status=1)

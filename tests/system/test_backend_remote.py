@@ -134,6 +134,24 @@ def test_a_flush_under_way_when_the_server_dies_fails(tmp_path):
         assert client.replies()[0].error == EIO
 
 
+@pytest.mark.parametrize("straddler", [
+    wire.write(0, b"x" * 3 * MIB), Request(ZERO, 100, 64 * KIB),
+], ids=["pieces", "edges"])
+def test_a_write_whose_first_part_may_be_lost_fails(tmp_path, straddler):
+    log = tmp_path / "remote.log"
+    slow = ["--threads=1", "--filter=log", "--filter=delay", "memory", SIZE, "wdelay=1",
+            f"logfile={log}"]
+    with served(tmp_path, *slow) as (remote, daemon, client):
+        daemon.ctl("set", "default", "policy=fifo", "drive_depth=1")
+        client.send(straddler)
+        wait_until(lambda: re.search(r"\.(Write|Zero) .*\n(.*\n)*.* Write ", log.read_text()),
+                   "the second part")
+        remote.kill()
+        remote.start("memory", SIZE)
+        assert client.replies()[0].error == EIO
+        assert client.ask(Request(FLUSH)).error == EIO
+
+
 def test_nothing_is_lost_if_all_was_flushed(tmp_path, image):
     with served(tmp_path, "file", image) as (remote, _, client):
         assert client.ask(wire.write(0, b"x" * 512)).error == 0

@@ -185,6 +185,17 @@ def test_old_clients_never_reach_what_took_a_disks_place(tmp_path, vanished, com
         assert fresh.pread(5, 0) == bytes(5)
 
 
+def test_an_old_client_that_keeps_trying_never_reaches_a_changed_disk(vanished):
+    daemon, client, image, device = vanished
+    resize(image, device, 2 * MIB)
+    with subprocess.Popen([BIOQCTL, "--control", daemon.control, "reload"]) as reloading:
+        while reloading.poll() is None:
+            with pytest.raises(nbd.Error):
+                client.pwrite(b"stale", 0)
+    assert reloading.returncode == 0
+    assert image.read_bytes()[:5] == bytes(5)
+
+
 def test_an_export_of_a_failed_drive_may_be_removed_in_use(vanished):
     daemon = vanished[0]
     reload(daemon, whole("b"))

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import resource
+import signal
 import socket
 from pathlib import Path
 
@@ -95,6 +96,18 @@ def test_half_a_write_is_not_written(daemon):
             assert client.was_hung_up_on()
     with Client.ready(daemon.socket) as client:
         assert client.read(0, MIB) == bytes(MIB)
+
+
+def test_writes_before_a_goodbye_are_done_though_nobody_waits(tmp_path, daemon):
+    with Client.ready(daemon.socket) as client:
+        daemon.process.send_signal(signal.SIGSTOP)
+        try:
+            client.send(*(write(n * 512, b"x" * 512) for n in range(100)), Request(wire.DISC))
+            client.socket.close()
+        finally:
+            daemon.process.send_signal(signal.SIGCONT)
+    with Client.ready(daemon.socket) as reader:
+        wait_until(lambda: reader.read(0, 100 * 512) == b"x" * 100 * 512, "the writes")
 
 
 def test_vanishing_at_every_point(daemon):

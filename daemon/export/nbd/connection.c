@@ -186,12 +186,13 @@ static void serve(struct loop_task *task)
 	intake_run(connection);
 	if (connection->suspected)
 		drop_if_stalled(connection);
-	if (connection->reset)
+	if (connection->reset && connection->turn_bytes > 0) /* else a goodbye may yet follow */
 		connection_drop(connection, NULL);
 	if (connection->dead) {
 		intake_abandon(connection);
 		reply_send(connection);
-	} else if (!connection->output_blocked && !TAILQ_EMPTY(&connection->output)) {
+	} else if (!connection->reset && !connection->output_blocked &&
+		   !TAILQ_EMPTY(&connection->output)) {
 		wake(connection);
 	}
 

@@ -182,7 +182,7 @@ void reply_piece_done(struct connection *connection, struct piece *piece)
 
 	piece->finished = true;
 	connection->reserved_in_drive -= piece->reserved;
-	request_account(request, &piece->io.req);
+	request_account(request, &piece->io);
 
 	switch (request->delivery) {
 	case PIECEWISE:

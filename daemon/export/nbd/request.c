@@ -119,14 +119,19 @@ struct request *request_open(struct connection *connection, const uint8_t *heade
 }
 
 /* A request waits until any of it goes to the drive, and is in the drive until all is back. */
-void request_account(struct request *request, const struct bioq_req *piece)
+void request_account(struct request *request, const struct io *io)
 {
+	const struct bioq_req *piece = &io->req;
 	struct bioq_timing *timing = &request->record.timing;
 	uint64_t arrived_ns = piece->timing.arrived_ns;
 	uint64_t completed_ns = piece->timing.completed_ns;
 
 	if (!request->record.error)
 		request->record.error = piece->error;
+	if (!request->record.error && request->timed &&
+	    request->losses_at_first_part != io->losses_at_first_part)
+		request->record.error = -EIO;
+	request->losses_at_first_part = io->losses_at_first_part;
 	if (request->held_since_ns)
 		arrived_ns = MIN(arrived_ns, request->held_since_ns);
 	if (request->timed) {

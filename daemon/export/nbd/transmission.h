@@ -55,7 +55,8 @@ struct request {
 	uint32_t in_drive;	/* pieces */
 	struct pieces held;	/* GATHERED and STREAMED: those not yet queued, in order */
 	uint64_t held_since_ns; /* when its first piece had to wait for room, or 0 */
-	bool timed;		/* a piece has come back, and record.timing is valid */
+	uint64_t losses_at_first_part;
+	bool timed; /* a piece has come back, and record.timing is valid */
 	struct bioq_record record;
 	SLIST_ENTRY(request) free_link;
 };
@@ -143,7 +144,7 @@ void stall_note(struct stall *stall, uint64_t moved_bytes, bool waiting, uint64_
 struct request *request_open(struct connection *connection, const uint8_t *header);
 
 /* Adds a finished piece's error and times to its request's. */
-void request_account(struct request *request, const struct bioq_req *piece);
+void request_account(struct request *request, const struct io *io);
 
 /* Records the request, if it went to the drive, and frees it with the pieces that it holds. */
 void request_close(struct connection *connection, struct request *request);

@@ -47,7 +47,7 @@ int ublk_set_geometry(struct ublk_driver *driver, uint32_t id, const struct expo
 		.types = UBLK_PARAM_TYPE_BASIC | (export->read_only ? 0 : UBLK_PARAM_TYPE_DISCARD),
 	};
 
-	/* Always with a cache, as that cannot be added later; ublk_set_cache_mode() has the say. */
+	/* Always with a cache, so that flushes come: the drive's may be turned on at any time. */
 	params.basic = (struct ublk_param_basic){
 		.attrs = UBLK_ATTR_VOLATILE_CACHE | UBLK_ATTR_FUA |
 			 (export->read_only ? UBLK_ATTR_READ_ONLY : 0) |
@@ -112,24 +112,4 @@ void ublk_tune_queue(uint32_t id, unsigned depth, const struct export *export)
 	tune_number(id, "queue/nr_requests", depth - 1);
 	if (export->info.read_ahead_bytes)
 		tune_number(id, "queue/read_ahead_kb", export->info.read_ahead_bytes / KIB);
-}
-
-int ublk_set_cache_mode(uint32_t id, const struct export *export, struct bioq_error *error)
-{
-	const char *name = "queue/write_cache";
-	const char *wanted = export->info.volatile_cache ? "write back" : "write through";
-	char mode[32];
-
-	/* Writing waits for every request in the queue. */
-	if (!ublk_read_line(ublk_sysfs_path(id, name).text, mode, sizeof(mode)) ||
-	    strcmp(mode, wanted) == 0)
-		return 0;
-
-	int code = write_attribute(id, name, wanted);
-	if (code && export->info.volatile_cache)
-		return bioq_fail(
-			error, code,
-			"the drive needs flushes, but %s cannot be set: %s; make /sys writable",
-			ublk_sysfs_path(id, name).text, strerror(-code));
-	return 0;
 }

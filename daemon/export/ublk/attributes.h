@@ -10,6 +10,3 @@ int ublk_set_geometry(struct ublk_driver *driver, uint32_t id, const struct expo
 
 /* Once a new device has started: its queue's settings, which are the administrator's after that. */
 void ublk_tune_queue(uint32_t id, unsigned depth, const struct export *export);
-
-/* Whenever a daemon begins to serve it: whether the kernel must send flushes. */
-int ublk_set_cache_mode(uint32_t id, const struct export *export, struct bioq_error *error);

@@ -109,19 +109,34 @@ static bool clashes(const struct ublk_label *old, const struct ublk_label *wante
 	       (overlaps && !shared && !old->read_only && !wanted->read_only);
 }
 
-static int clear_the_way(const struct ublk_entry *entry, void *context)
+static int refuse_if_clashing(const struct ublk_entry *entry, void *context)
 {
 	const struct search *search = context;
 	const struct ublk_label *old = &entry->label;
 	const struct ublk_path path = ublk_block_path(entry->info.dev_id);
 
 	if (entry->info.state == UBLK_S_DEV_DEAD || !clashes(old, search->wanted, search->shared))
-		return fail_if_orphan(entry, context);
+		return 0;
 	return bioq_fail(
 		search->error, -EEXIST,
 		"%s is still this disk's export \"%s\" (offset %ju, size %ju, %s); restore those settings to resume it, or run \"bioqctl devices remove %s\"",
 		path.text, old->export, (uintmax_t)old->offset_bytes, (uintmax_t)old->size_bytes,
 		old->read_only ? "read-only" : "writable", path.text);
+}
+
+static int clear_the_way(const struct ublk_entry *entry, void *context)
+{
+	int code = refuse_if_clashing(entry, context);
+
+	return code ? code : fail_if_orphan(entry, context);
+}
+
+int ublk_refuse_clash(struct ublk_driver *driver, const struct ublk_label *label, bool shared,
+		      struct bioq_error *error)
+{
+	struct search search = { driver, label, shared, .error = error };
+
+	return ublk_for_each(driver, refuse_if_clashing, &search, error);
 }
 
 /* Returns the descriptor, or a negative errno. */

@@ -18,6 +18,10 @@ int ublk_acquire(struct ublk_driver *driver, const struct export *export,
 		 const struct ublk_label *label, bool shared, struct ublk_acquired *acquired,
 		 struct bioq_error *error);
 
+/* For an export that gets no device: -EEXIST if one would resume on top of what it writes. */
+int ublk_refuse_clash(struct ublk_driver *driver, const struct ublk_label *label, bool shared,
+		      struct bioq_error *error);
+
 /* For an export whose drive is gone: fails the I/O of its paused device, if there is one. */
 int ublk_fail_orphan(struct ublk_driver *driver, const struct ublk_label *label,
 		     struct bioq_error *error);

@@ -142,7 +142,7 @@ static int start(struct ublk_device *device, struct ublk_driver *driver, struct 
 		log_line(LOG_INFO, "export \"%s\": resumed %s", device->export->name, path.text);
 	else
 		ublk_tune_queue(acquired->id, acquired->depth, device->export);
-	return ublk_set_cache_mode(acquired->id, device->export, error);
+	return 0;
 }
 
 static void on_started(struct worker_job *job)
@@ -201,6 +201,21 @@ int ublk_probe(struct bioq_error *error)
 	return check_io_flusher(error);
 }
 
+int ublk_check_none_paused_on(const struct export *export, struct bioq_error *error)
+{
+	struct ublk_label label = { 0 };
+	struct ublk_driver driver;
+
+	if (export->read_only || ublk_driver_open(&driver, error))
+		return 0;
+	describe(export, &label);
+
+	int code = ublk_refuse_clash(&driver, &label, export->settings.shared, error);
+
+	ublk_driver_close(&driver);
+	return code == -EEXIST ? code : 0; /* who may not ask has left no device */
+}
+
 void ublk_publish(struct export *export, struct outcome *outcome)
 {
 	struct ublk_device *device = calloc(1, sizeof(*device));
@@ -228,12 +243,16 @@ static void on_question(struct message *message)
 {
 	struct ublk_device *device = container_of(message, struct ublk_device, question);
 	struct ublk_use use;
+	int claim = ublk_claim_unused(device->acquired.id, device->export->size_bytes, &use);
 
-	device->used = ublk_find_user(device->acquired.id, false, &use);
+	if (claim >= 0)
+		close(claim);
+	device->used = claim < 0;
 	sem_post(&device->answered);
 }
 
-/* Opening the device waits only behind somebody who is using it, so silence is an answer too. */
+/* It takes the same proof as a withdrawal, which would otherwise leave the device paused.  That is
+ * slow only if somebody has the device open, so silence is an answer too. */
 bool ublk_in_use(const struct export *export)
 {
 	struct ublk_device *device = export->ublk;

@@ -10,7 +10,10 @@ int ublk_probe(struct bioq_error *error);
  * export->device_path.  If the drive is not online, such a device is made to fail its I/O. */
 void ublk_publish(struct export *export, struct outcome *outcome);
 
-/* Whether the device is mounted or open.  Never waits for the drive. */
+/* For an export over NBD: fails if it could write under a device that was left paused. */
+int ublk_check_none_paused_on(const struct export *export, struct bioq_error *error);
+
+/* Whether the device is mounted or open.  Waits 2 s at most. */
 bool ublk_in_use(const struct export *export);
 
 enum ublk_farewell {
