@@ -81,22 +81,34 @@ void bioq_share_place(struct bioq_share *share, struct bioq_share *parent, doubl
 	bioq_share_set_active(share, active);
 }
 
+static void move_on_to(struct bioq_share *share, double virtual_time)
+{
+	struct bioq_shares *siblings = &share->parent->active_children;
+	const struct bioq_share *next =
+		share->active ? RB_NEXT(bioq_shares, siblings, share) : NULL;
+
+	share->virtual_time = virtual_time;
+	if (next && compare_shares(share, next) > 0) {
+		RB_REMOVE(bioq_shares, siblings, share);
+		RB_INSERT(bioq_shares, siblings, share);
+	}
+}
+
 void bioq_share_charge(struct bioq_share *share, uint64_t ns)
 {
 	for (struct bioq_share *parent; (parent = share->parent); share = parent) {
-		const struct bioq_share *next =
-			share->active ? RB_NEXT(bioq_shares, &parent->active_children, share)
-				      : NULL;
 		double limit =
 			MAX(share->virtual_time, parent->clock + DEBT_MAX_NS * share->stride);
 
-		share->virtual_time = MIN(share->virtual_time + (double)ns * share->stride, limit);
-		if (next && compare_shares(share, next) > 0) {
-			RB_REMOVE(bioq_shares, &parent->active_children, share);
-			RB_INSERT(bioq_shares, &parent->active_children, share);
-		}
+		move_on_to(share, MIN(share->virtual_time + (double)ns * share->stride, limit));
 		advance_clock(parent);
 	}
+}
+
+void bioq_share_forfeit(struct bioq_share *share)
+{
+	if (share->virtual_time < share->parent->clock)
+		move_on_to(share, share->parent->clock);
 }
 
 void bioq_share_welcome(struct bioq_share *share, double *purse)

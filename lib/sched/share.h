@@ -40,6 +40,9 @@ void bioq_share_set_suspended(struct bioq_share *share, bool suspended);
 /* Charges a leaf and its ancestors. */
 void bioq_share_charge(struct bioq_share *share, uint64_t ns);
 
+/* Takes away whatever credit it has. */
+void bioq_share_forfeit(struct bioq_share *share);
+
 /* For an inactive leaf that starts a new life.  Successive newcomers draw on one credit, kept in
  * `purse`, so that a procession of them cannot keep out a sibling that stays. */
 void bioq_share_welcome(struct bioq_share *share, double *purse);

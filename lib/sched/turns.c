@@ -156,6 +156,18 @@ static uint64_t turn_length_ns(struct bioq_sched *sched, const struct bioq_share
 	return MIN(length_ns, settings->max_wait_ns * 5 / 8 / MAX(sched->waiting_flow_count, 1));
 }
 
+/* Credit is for light users.  A stream would spend all of it in one turn. */
+static void end_credit_of_long_turn(struct bioq_sched *sched)
+{
+	struct bioq_flow *holder = sched->turn.holder;
+
+	if (!holder || !holder->waiting || !flow_is_sequential(holder))
+		return;
+	for (struct bioq_share *share = &holder->share; share->parent; share = share->parent)
+		if (sched->now_ns - share->turn_start_ns > 2 * sched->traits.positioning_ns)
+			bioq_share_forfeit(share);
+}
+
 /* Goes down the tree to the flow that is owed most, staying with a turn that is not over. */
 static struct bioq_flow *rightful_holder(struct bioq_sched *sched, struct bioq_share *share,
 					 bool *interrupts)
@@ -273,6 +285,7 @@ static struct bioq_flow *steered_sender(struct bioq_sched *sched)
 	if (!turn->forced || !turn->holder->waiting || turn->holder->tenant->share.suspended) {
 		struct bioq_flow *overdue = overdue_flow(sched);
 
+		end_credit_of_long_turn(sched);
 		flow = overdue ? overdue : rightful_holder(sched, top, &interrupts);
 		feed_update_pacing(flow);
 		if (flow != turn->holder)

@@ -88,6 +88,25 @@ static void a_light_user_is_served_at_once_from_the_first_request_on(void **stat
 	}
 }
 
+static void a_stream_that_has_rested_does_not_spend_its_credit_in_one_turn(void **state)
+{
+	for (unsigned trial = 0; trial < 4; trial++) {
+		const struct job bursts = { trial % 2 ? BIOQ_OP_READ : BIOQ_OP_WRITE,
+					    SEQUENTIAL,
+					    MIB,
+					    .depth = 200,
+					    .export = trial / 2,
+					    .from = 0.1,
+					    .think_ns = 4 * NS_PER_S };
+
+		scene_init(&scene, "nearline");
+		scene_add(&scene, random_reader(1));
+		scene_add(&scene, bursts);
+		scene_run(&scene);
+		assert_at_most(scene.of_job[0].max_ms, 150);
+	}
+}
+
 static void a_probe_keeps_its_rate_beside_the_idle_class(void **state)
 {
 	const struct job probe = { BIOQ_OP_READ, SCATTERED, 4 * KIB, .depth = 4, .per_s = 30 };
@@ -198,6 +217,7 @@ int main(void)
 		cmocka_unit_test(a_light_user_is_served_at_once_and_leaves_the_rest),
 		cmocka_unit_test(a_light_export_that_wakes_does_not_keep_out_a_heavy_one),
 		cmocka_unit_test(a_light_user_is_served_at_once_from_the_first_request_on),
+		cmocka_unit_test(a_stream_that_has_rested_does_not_spend_its_credit_in_one_turn),
 		cmocka_unit_test(a_probe_keeps_its_rate_beside_the_idle_class),
 		cmocka_unit_test(alone_the_idle_class_gets_the_drive),
 		cmocka_unit_test(a_higher_class_goes_first_yet_all_get_a_turn_within_max_wait),
