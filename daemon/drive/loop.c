@@ -14,6 +14,9 @@ enum {
 	COMPLETION_ENTRIES = 1024,
 };
 
+#define GATHER_NS (20 * NS_PER_US)
+#define GATHERED_EVENTS_MAX 32
+
 static int compare_timers(const struct loop_timer *a, const struct loop_timer *b)
 {
 	return a->due_ns != b->due_ns ? compare_u64(a->due_ns, b->due_ns)
@@ -148,7 +151,16 @@ static void submit_and_sleep(struct loop *loop)
 	const struct loop_timer *first = RB_MIN(loop_timers, &loop->timers);
 	struct io_uring_cqe *cqe;
 
-	if (!first) {
+	bool gathers = loop->lets_events_gather && !io_uring_sq_ready(&loop->ring) &&
+		       (!first || first->due_ns > loop->now_ns + GATHER_NS);
+
+	loop->lets_events_gather = false;
+	if (gathers) {
+		struct __kernel_timespec wait = { .tv_nsec = GATHER_NS };
+
+		check_ring(io_uring_submit_and_wait_timeout(&loop->ring, &cqe, GATHERED_EVENTS_MAX,
+							    &wait, NULL));
+	} else if (!first) {
 		check_ring(io_uring_submit_and_wait(&loop->ring, 1));
 	} else if (first->due_ns <= loop_clock(loop)) {
 		check_ring(io_uring_submit_and_get_events(&loop->ring));

@@ -33,6 +33,7 @@ struct loop {
 	struct mailbox mailbox;
 	uint64_t now_ns; /* read at each wake-up, and by loop_clock() */
 	bool stopping;
+	bool lets_events_gather; /* set it to have the next sleep last a moment, whatever comes */
 
 	RB_HEAD(loop_timers, loop_timer) timers;
 	TAILQ_HEAD(, loop_task) tasks;

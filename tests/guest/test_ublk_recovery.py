@@ -222,7 +222,8 @@ def test_a_reload_removes_only_an_unused_device(guest, disk):
         assert "in use" in daemon.ctl("reload", status=1).stderr
         guest.run(f"""
             echo still >/mnt/here; umount /mnt
-            cp -a {daemon.device('e')} /dev/alias; exec 3</dev/alias; sleep 1h & echo $! >/run/user""")
+            cp -a {daemon.device('e')} /dev/alias; exec 3</dev/alias
+            sleep 1h & echo $! >/run/user""")
         assert "in use" in daemon.ctl("reload", status=1).stderr
         guest.run(f"""
             kill $(</run/user); rm /dev/alias

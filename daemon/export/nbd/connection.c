@@ -18,6 +18,8 @@ enum {
 
 	/* A peer that keeps us waiting, and moves less than this in STALL_NS, has stalled. */
 	STALL_BYTES = 64 * KIB,
+
+	DEEP_REQUESTS = 16,
 };
 
 #define STALL_NS (2 * NS_PER_S)
@@ -176,6 +178,19 @@ static void wind_up(struct connection *connection)
 	munmap(connection, sizeof(*connection));
 }
 
+/* Waking us for every request costs a peer with a deep queue a quarter of its rate. */
+static void take_in(struct connection *connection)
+{
+	struct loop *loop = connection->loop;
+	unsigned open_before = connection->open_requests;
+
+	intake_run(connection);
+	if (connection->open_requests >= open_before + DEEP_REQUESTS)
+		connection->deep_until_ns = loop->now_ns + NS_PER_S;
+	if (connection->open_requests > open_before + 1 && loop->now_ns < connection->deep_until_ns)
+		loop->lets_events_gather = true;
+}
+
 static void serve(struct loop_task *task)
 {
 	struct connection *connection = container_of(task, struct connection, task);
@@ -183,7 +198,7 @@ static void serve(struct loop_task *task)
 	/* Sending first makes room for more. */
 	if (!connection->reset)
 		reply_send(connection);
-	intake_run(connection);
+	take_in(connection);
 	if (connection->suspected)
 		drop_if_stalled(connection);
 	if (connection->reset && connection->turn_bytes > 0) /* else a goodbye may yet follow */

@@ -99,7 +99,8 @@ struct connection {
 	struct loop_op input_poll, output_poll, next_turn, cancellation;
 	bool polling_input, polling_output, turn_requested;
 	unsigned cancellations;
-	bool suspected; /* of having stalled, at a time when that matters */
+	uint64_t deep_until_ns; /* its peer has lately sent many requests without waiting */
+	bool suspected;		/* of having stalled, at a time when that matters */
 
 	/* intake.c's. */
 	int64_t turn_bytes;	 /* what it may still take in before others have a turn */
