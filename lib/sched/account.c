@@ -11,6 +11,9 @@
 
 #define PASSED_OVER_NS (3 * NS_PER_MS)
 
+/* A drive that was taken for seekless gives itself away by pauses this long, wherever it is. */
+#define NEAR_SEEK_NS (4 * NS_PER_MS)
+
 /* No disk's interface moves a command this fast. */
 #define FASTEST_COMMAND_NS (20 * NS_PER_US)
 #define FASTEST_BYTES_PER_NS 2
@@ -217,8 +220,15 @@ static uint64_t learn(struct bioq_sched *sched, const struct command *command, u
 	    sched->now_ns - command->sent_ns <
 		    MAX(FASTEST_COMMAND_NS, cmd->bytes / FASTEST_BYTES_PER_NS))
 		bioq_traits_saw_hint(&sched->traits, false);
+	bioq_traits_saw_work(&sched->traits, cmd->bytes, !command->sequential,
+			     sched->now_ns - sched->last_completion_ns);
+	if (sched->traits.seekless && !command->far &&
+	    busy_ns > NEAR_SEEK_NS + bioq_traits_transfer_ns(&sched->traits, cmd->bytes))
+		bioq_traits_saw_jump(&sched->traits, true);
 	if (is_cached_write(cmd->op, cmd->flags) && command->found_drive_empty)
 		bioq_traits_saw_write(&sched->traits, cmd->bytes, sched->now_ns - command->sent_ns);
+	if (!sched->steering && !command->sequential)
+		bioq_traits_drop_transfer(&sched->traits);
 	if (command->far && cmd->op == BIOQ_OP_READ)
 		learn_from_far_read(sched, command, busy_ns);
 	return command->sequential ? learn_from_sequential(sched, command, busy_ns) : 0;

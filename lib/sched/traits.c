@@ -9,6 +9,12 @@
 /* The fastest disks average twice this, even with a full queue to choose from. */
 #define SHORTEST_POSITIONING_NS NS_PER_MS
 
+/* No disk keeps up either of these for longer than its cache lasts. */
+#define FASTEST_DISK_BYTES_PER_S UINT64_C(560000000)
+#define FASTEST_SCATTERED_NS (250 * NS_PER_US)
+#define LEAD_TO_JUDGE_NS (100 * NS_PER_MS)
+#define LEAD_TO_OVERRULE_NS NS_PER_S /* if it has seemed to seek */
+
 #define REGION_BYTES (4 * MIB) /* more than a drive reads ahead */
 #define RUN_BYTES (4 * MIB)    /* for one sample of the transfer rate */
 
@@ -52,7 +58,7 @@ static void judge(struct bioq_traits *traits, bool slow)
 	if (!(traits->slow_jumps & 0xffff) &&
 	    traits->jumps_seen + traits->hints_seen >= JUMPS_TO_JUDGE)
 		traits->seekless = true;
-	else if (slow && __builtin_popcount(traits->slow_jumps & 0xff) >= 3)
+	else if (slow && !traits->lead_ns && __builtin_popcount(traits->slow_jumps & 0xff) >= 3)
 		traits->seekless = false;
 }
 
@@ -70,8 +76,23 @@ void bioq_traits_saw_hint(struct bioq_traits *traits, bool slow)
 	judge(traits, slow);
 }
 
+void bioq_traits_saw_work(struct bioq_traits *traits, uint64_t bytes, bool scattered,
+			  uint64_t elapsed_ns)
+{
+	uint64_t disk_ns = bytes * NS_PER_S / FASTEST_DISK_BYTES_PER_S +
+			   (scattered ? FASTEST_SCATTERED_NS : 0);
+	uint64_t enough_ns = traits->slow_jumps ? LEAD_TO_OVERRULE_NS : LEAD_TO_JUDGE_NS;
+
+	traits->lead_ns = MIN(saturating_sub(traits->lead_ns + disk_ns, elapsed_ns), enough_ns);
+	if (traits->lead_ns == enough_ns) {
+		traits->seekless = true;
+		traits->slow_jumps = 0;
+	}
+}
+
 void bioq_traits_saw_starvation(struct bioq_traits *traits)
 {
+	traits->lead_ns = 0;
 	traits->slow_jumps = UINT32_MAX;
 	traits->seekless = false;
 }
@@ -106,7 +127,7 @@ void bioq_traits_saw_transfer(struct bioq_traits *traits, uint64_t bytes, uint64
 	average_in(&traits->bytes_per_s, &traits->rate_samples,
 		   1 + (uint64_t)((double)traits->run_bytes * NS_PER_S / (double)traits->run_ns),
 		   8);
-	traits->run_bytes = traits->run_ns = 0;
+	bioq_traits_drop_transfer(traits);
 }
 
 void bioq_traits_saw_write(struct bioq_traits *traits, uint64_t bytes, uint64_t ns)

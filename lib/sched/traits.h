@@ -23,6 +23,7 @@ struct bioq_traits {
 	uint32_t choices_seen, deepest_choice;
 	uint32_t slow_jumps;  /* a bit for each of the last 32 */
 	uint8_t quick_writes; /* likewise for the last 8 */
+	uint64_t lead_ns;     /* over the fastest disk, doing the same work */
 	uint64_t jumps_seen, hints_seen;
 	uint64_t recent_regions[BIOQ_RECENT_REGIONS];
 };
@@ -41,11 +42,22 @@ void bioq_traits_saw_jump(struct bioq_traits *traits, bool slow);
 /* Weaker evidence, which counts only until reads have given theirs. */
 void bioq_traits_saw_hint(struct bioq_traits *traits, bool slow);
 
+/* Any read or write, done `elapsed_ns` after the one before.  This tells a fast drive also where
+ * nothing is far: in a small file, or under a load of streams. */
+void bioq_traits_saw_work(struct bioq_traits *traits, uint64_t bytes, bool scattered,
+			  uint64_t elapsed_ns);
+
 /* Only a drive that seeks has a reason to pass a command over, again and again. */
 void bioq_traits_saw_starvation(struct bioq_traits *traits);
 
 void bioq_traits_saw_positioning(struct bioq_traits *traits, uint64_t bytes, uint64_t busy_ns);
 void bioq_traits_saw_transfer(struct bioq_traits *traits, uint64_t bytes, uint64_t ns);
+
+/* Other work is mixed in with the transfer being timed. */
+static inline void bioq_traits_drop_transfer(struct bioq_traits *traits)
+{
+	traits->run_bytes = traits->run_ns = 0;
+}
 
 /* With all the commands inside that it was allowed, the drive finished the `rank`th oldest. */
 void bioq_traits_saw_choice(struct bioq_traits *traits, uint32_t rank);

@@ -333,6 +333,36 @@ static double total_mb_per_s(const char *drive, enum bioq_policy_id policy,
 	return scene.of_job[0].mb_per_s + scene.of_job[1].mb_per_s;
 }
 
+static void a_fast_drive_is_known_even_where_nothing_is_far(void **state)
+{
+	const struct job scribbler = { BIOQ_OP_WRITE, SCATTERED, 4 * KIB, .depth = 16 };
+	const struct job jobs[] = { backup, scrub, scribbler };
+	static struct scene scene;
+
+	for (unsigned i = 0; i < ARRAY_SIZE(jobs); i++) {
+		scene_init(&scene, i < 2 ? "ssd,outer_rate=900M,bus_rate=900M" : "ssd,size=64M");
+		scene.warm_up_ns = 0;
+		scene.measured_ns = NS_PER_S / 2;
+		scene_add(&scene, jobs[i]);
+		scene_run(&scene);
+		assert_true(scene.report.seekless);
+	}
+}
+
+static void a_disk_that_was_taken_for_one_gives_itself_away(void **state)
+{
+	const struct job nibbler = { BIOQ_OP_READ, SEQUENTIAL, 512, .depth = 32 };
+	static struct scene scene;
+
+	scene_init(&scene, "nearline,overhead=1us");
+	scene.warm_up_ns = NS_PER_S;
+	scene.measured_ns = NS_PER_S;
+	scene_add(&scene, nibbler);
+	scene_add(&scene, job_from(scan, 0.5));
+	scene_run(&scene);
+	assert_false(scene.report.seekless);
+}
+
 static void on_an_ssd_it_stands_aside(void **state)
 {
 	const struct job pairs[][2] = {
@@ -377,6 +407,8 @@ int main(void)
 		cmocka_unit_test(a_target_below_one_seek_is_missed_without_a_collapse),
 		cmocka_unit_test(a_job_alone_gets_the_whole_drive),
 		cmocka_unit_test(the_drive_is_learned),
+		cmocka_unit_test(a_fast_drive_is_known_even_where_nothing_is_far),
+		cmocka_unit_test(a_disk_that_was_taken_for_one_gives_itself_away),
 		cmocka_unit_test(on_an_ssd_it_stands_aside),
 	};
 
