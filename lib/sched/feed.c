@@ -11,6 +11,9 @@
 /* Pacing costs a writer some 3%, and a full cache costs the next visitor up to seconds. */
 #define PACED_AFTERWARDS_NS (30 * NS_PER_S)
 
+/* A reader with less credit than this has been asking often, and will again. */
+#define BUSY_READER_CREDIT_NS (1.7 * NS_PER_S)
+
 /* Below this, the cost of a command begins to show. */
 #define PIECE_BYTES_MIN (128 * KIB)
 
@@ -189,10 +192,11 @@ static bool cache_admits(struct bioq_flow *flow)
 
 /* In any gap between two reads, the drive goes back to a stream in its cache and writes a little
  * of it, for two seeks.  Once is bearable.  Before a series of reads, the cache is emptied. */
-static bool reads_would_ping_pong(const struct bioq_flow *flow)
+static bool reads_would_ping_pong(struct bioq_flow *flow)
 {
 	const struct bioq_sched *sched = flow->tenant->sched;
-	bool gaps_to_come = depth_limit(sched) == 1 && flow->queue.length > 1;
+	bool is_busy = turns_credit_against(flow, sched->last_writer) < BUSY_READER_CREDIT_NS;
+	bool gaps_to_come = depth_limit(sched) == 1 && (flow->queue.length > 1 || is_busy);
 
 	return flow_first(flow)->op == BIOQ_OP_READ && !sched->inside_count &&
 	       sched->pacer.detours > (gaps_to_come ? 0 : 1);

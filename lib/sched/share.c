@@ -1,8 +1,8 @@
 #include "lib/sched/share.h"
 
-/* Enough for a burst of some fifty reads to go first, and too little to skew a share for long.  A
+/* Enough for a burst of some seventy reads to go first, and too little to skew a share for long.  A
  * lighter child gets less in proportion, or its burst would keep out the heavier. */
-#define CREDIT_MAX_NS (1500.0 * NS_PER_MS)
+#define CREDIT_MAX_NS (2000.0 * NS_PER_MS)
 #define CREDIT_MIN_NS (60.0 * NS_PER_MS)
 
 /* Turns that max_wait forces would otherwise pile up as debt for ever. */

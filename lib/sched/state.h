@@ -280,6 +280,7 @@ void flow_refresh(struct bioq_flow *flow);
 struct bioq_flow *turns_next_sender(struct bioq_sched *sched);
 void turns_note_arrival(struct bioq_flow *flow, const struct bioq_req *req);
 void turns_note_rest(struct bioq_flow *flow);
+double turns_credit_against(struct bioq_flow *flow, struct bioq_flow *other); /* in ns */
 void turns_forget(struct bioq_tenant *tenant);
 
 /* feed.c */

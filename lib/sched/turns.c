@@ -244,14 +244,27 @@ static struct bioq_flow *overdue_flow(struct bioq_sched *sched)
 	return NULL;
 }
 
+/* The level at which the branches of two different flows part. */
+static unsigned parting_level(struct bioq_flow *flow, struct bioq_flow *other)
+{
+	unsigned level = 0;
+
+	while (ancestor(flow, level) == ancestor(other, level))
+		level++;
+	return level;
+}
+
+double turns_credit_against(struct bioq_flow *flow, struct bioq_flow *other)
+{
+	return flow == other ? 0 : bioq_share_credit_ns(ancestor(flow, parting_level(flow, other)));
+}
+
 /* Whether `flow` is no more than a few seeks ahead of the holder, where their branches part. */
 static bool is_level_with(struct bioq_flow *flow, struct bioq_flow *holder)
 {
 	double tolerance_ns = 4.0 * (double)flow->tenant->sched->traits.positioning_ns;
-	unsigned level = 0;
+	unsigned level = parting_level(flow, holder);
 
-	while (ancestor(flow, level) == ancestor(holder, level))
-		level++;
 	return flow->tenant->io_class == holder->tenant->io_class &&
 	       bioq_share_lead_ns(ancestor(flow, level), ancestor(holder, level)) < tolerance_ns;
 }
