@@ -142,7 +142,10 @@ static struct bioq_flow *assign(struct bioq_req *req, uint64_t now_ns)
 }
 
 /* A batch also closes once it is old and has taken in more than the queue holds.  Sorting then at
- * most doubles a wait, and a deep queue still gets sweeps long enough to pay. */
+ * most doubles a wait, and a deep queue still gets sweeps long enough to pay.
+ *
+ * At a batch's start and end the drive's queue holds parts of two sweeps, and sorting gains little.
+ * So the batch is longer by those two queuefuls. */
 static void enqueue(struct bioq_flow *flow, struct bioq_req *req, uint64_t now_ns)
 {
 	const struct bioq_queue *queue = &flow->queue;
@@ -150,7 +153,7 @@ static void enqueue(struct bioq_flow *flow, struct bioq_req *req, uint64_t now_n
 
 	if (!queue->batch_count)
 		flow->batch_opened_ns = now_ns;
-	policy_sort_in(flow, req,
+	policy_sort_in(flow, req, 2 * (uint64_t)flow->inside_count,
 		       now_ns - flow->batch_opened_ns > age_max_ns &&
 			       queue->batch_count > 2 * queue->length);
 }

@@ -11,8 +11,12 @@
 /* Pacing costs a writer some 3%, and a full cache costs the next visitor up to seconds. */
 #define PACED_AFTERWARDS_NS (30 * NS_PER_S)
 
-/* A reader with less credit than this has been asking often, and will again. */
-#define BUSY_READER_CREDIT_NS (1.7 * NS_PER_S)
+/* Emptying a paced cache delays a read by some 8 ms.  Leaving it delays the next by two seeks, if
+ * that one follows closely. */
+#define CHAINED_READ_SHARE_MAX 0.4
+enum {
+	DETOURS_MAX = 2
+};
 
 /* Below this, the cost of a command begins to show. */
 #define PIECE_BYTES_MIN (128 * KIB)
@@ -151,7 +155,7 @@ bool feed_is_starving_a_command(const struct bioq_sched *sched)
 
 	TAILQ_FOREACH(command, &sched->inside, link) {
 		if (sched->now_ns - command->sent_ns < sched->settings.latency_target_ns / 4 ||
-		    sched->completion_count - command->completions_before < 2 * sched->inside_count)
+		    !was_passed_over(sched, command))
 			break;
 		if (!command->sequential && bioq_op_moves_data(command->public.op) &&
 		    is_starving(sched, command))
@@ -191,15 +195,18 @@ static bool cache_admits(struct bioq_flow *flow)
 }
 
 /* In any gap between two reads, the drive goes back to a stream in its cache and writes a little
- * of it, for two seeks.  Once is bearable.  Before a series of reads, the cache is emptied. */
-static bool reads_would_ping_pong(struct bioq_flow *flow)
+ * of it, for two seeks.  Now and then that is cheaper than emptying the cache first.  But a drive
+ * without a queue has a gap after every read. */
+static bool reads_would_ping_pong(const struct bioq_flow *flow)
 {
 	const struct bioq_sched *sched = flow->tenant->sched;
-	bool is_busy = turns_credit_against(flow, sched->last_writer) < BUSY_READER_CREDIT_NS;
-	bool gaps_to_come = depth_limit(sched) == 1 && (flow->queue.length > 1 || is_busy);
+	const struct bioq_pacer *pacer = &sched->pacer;
 
-	return flow_first(flow)->op == BIOQ_OP_READ && !sched->inside_count &&
-	       sched->pacer.detours > (gaps_to_come ? 0 : 1);
+	if (flow_first(flow)->op != BIOQ_OP_READ || sched->inside_count || !pacer->backlog_ns)
+		return false;
+	return pacer->detours > DETOURS_MAX ||
+	       (depth_limit(sched) == 1 &&
+		(flow->queue.length > 1 || sched->chained_read_share > CHAINED_READ_SHARE_MAX));
 }
 
 struct bioq_flow *feed_flush_payer(struct bioq_flow *flow)

@@ -10,6 +10,7 @@ lib_libbioq_a_SOURCES += \
 	lib/sched/gate.h \
 	lib/sched/index.c \
 	lib/sched/index.h \
+	lib/sched/learn.c \
 	lib/sched/pacer.c \
 	lib/sched/pacer.h \
 	lib/sched/policy.c \

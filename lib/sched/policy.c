@@ -11,12 +11,13 @@ static void enqueue_fifo(struct bioq_flow *flow, struct bioq_req *req, uint64_t 
 	bioq_queue_append_barrier(&flow->queue, req);
 }
 
-void policy_sort_in(struct bioq_flow *flow, struct bioq_req *req, bool close_batch)
+void policy_sort_in(struct bioq_flow *flow, struct bioq_req *req, uint64_t extra_count,
+		    bool close_batch)
 {
 	uint64_t batch_size = flow->tenant->sched->settings.batch_size;
 
 	if (close_batch || req->op == BIOQ_OP_FLUSH ||
-	    (batch_size && flow->queue.batch_count > batch_size))
+	    (batch_size && flow->queue.batch_count > batch_size + extra_count))
 		bioq_queue_append_barrier(&flow->queue, req);
 	else
 		bioq_queue_sort_in(&flow->queue, req);
@@ -24,7 +25,7 @@ void policy_sort_in(struct bioq_flow *flow, struct bioq_req *req, bool close_bat
 
 static void enqueue_bioq(struct bioq_flow *flow, struct bioq_req *req, uint64_t now_ns)
 {
-	policy_sort_in(flow, req, false);
+	policy_sort_in(flow, req, 0, false);
 }
 
 const struct policy *policy_for(const struct bioq_sched *sched)

@@ -7,7 +7,8 @@
  *   turns.c     whose turn it is
  *   feed.c      how much the drive may be handed
  *   command.c   merging and splitting
- *   account.c   who pays for the drive's time, and what that teaches
+ *   account.c   who pays for the drive's time
+ *   learn.c     what a completion says about the drive
  *   blame.c     what each request waited for
  */
 #pragma once
@@ -194,11 +195,13 @@ struct bioq_sched {
 	uint64_t completion_count;
 	uint64_t clearing_piece_bytes[2]; /* trim, zero */
 
-	/* account.c */
+	/* account.c, learn.c */
 	uint64_t busy_ns;
 	uint64_t uncharged_ns; /* since the last completion */
 	uint64_t last_completion_ns;
 	uint64_t far_write_sent_ns; /* 0: none since the last flush */
+	uint64_t last_read_ns;	    /* when the last scattered one completed */
+	double chained_read_share;  /* of those, lately: came within a seek of the one before */
 	struct bioq_flow *last_writer;
 	struct bioq_traits traits;
 	struct bioq_pacer pacer;
@@ -243,6 +246,13 @@ static inline bool flow_is_sequential(const struct bioq_flow *flow)
 	return flow->kind == FLOW_STREAM || flow->near_streak >= 2;
 }
 
+/* Whether the drive has served two queuefuls of others since it was sent this. */
+static inline bool was_passed_over(const struct bioq_sched *sched, const struct command *command)
+{
+	return sched->completion_count - command->completions_before >
+	       2 * (uint64_t)sched->inside_count;
+}
+
 /* Tells a tenant's flows apart in a struct bioq_company. */
 static inline uint64_t flow_number(const struct bioq_flow *flow)
 {
@@ -261,7 +271,8 @@ void tenants_release_throttled(struct bioq_sched *sched);
 
 /* policy.c, adaptive.c */
 const struct policy *policy_for(const struct bioq_sched *sched);
-void policy_sort_in(struct bioq_flow *flow, struct bioq_req *req, bool close_batch);
+void policy_sort_in(struct bioq_flow *flow, struct bioq_req *req, uint64_t extra_count,
+		    bool close_batch);
 extern const struct policy bioq_adaptive_policy;
 
 /* flow.c */
@@ -280,7 +291,6 @@ void flow_refresh(struct bioq_flow *flow);
 struct bioq_flow *turns_next_sender(struct bioq_sched *sched);
 void turns_note_arrival(struct bioq_flow *flow, const struct bioq_req *req);
 void turns_note_rest(struct bioq_flow *flow);
-double turns_credit_against(struct bioq_flow *flow, struct bioq_flow *other); /* in ns */
 void turns_forget(struct bioq_tenant *tenant);
 
 /* feed.c */
@@ -301,6 +311,9 @@ void account_advance(struct bioq_sched *sched, uint64_t now_ns);
 void account_charge(struct bioq_flow *flow, uint64_t ns);
 void account_sent(struct bioq_sched *sched, struct command *command);
 void account_completed(struct bioq_sched *sched, struct command *command, int error);
+
+/* learn.c; returns the part of `busy_ns` that was a seek back to a stream */
+uint64_t learn_from(struct bioq_sched *sched, const struct command *command, uint64_t busy_ns);
 
 /* blame.c */
 void blame_advance(struct bioq_sched *sched, uint64_t ns);

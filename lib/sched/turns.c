@@ -254,11 +254,6 @@ static unsigned parting_level(struct bioq_flow *flow, struct bioq_flow *other)
 	return level;
 }
 
-double turns_credit_against(struct bioq_flow *flow, struct bioq_flow *other)
-{
-	return flow == other ? 0 : bioq_share_credit_ns(ancestor(flow, parting_level(flow, other)));
-}
-
 /* Whether `flow` is no more than a few seeks ahead of the holder, where their branches part. */
 static bool is_level_with(struct bioq_flow *flow, struct bioq_flow *holder)
 {

@@ -66,7 +66,8 @@ const struct bioq_setting bioq_settings[] = {
 		  "serves both; bioq is FreeBSD's batched sort; fifo keeps arrival order." },
 	{ "batch_size", DRIVE(batch_size), NUMBER(COUNT, 0, 1000000), .initial = "128", .live = true,
 	  .help = "How many requests are sorted together before the batch closes. More saves "
-		  "seeks and lets a request wait longer; 0 never closes a batch." },
+		  "seeks and lets a request wait longer; 0 never closes a batch. adaptive "
+		  "adds twice the number that are inside the drive." },
 	{ "latency_target", DRIVE(latency_target_ns), NUMBER(DURATION, NS_PER_MS, 60 * NS_PER_S),
 	  .initial = "100ms", .live = true,
 	  .help = "How long a scattered request should take at most beside streams. Less costs "

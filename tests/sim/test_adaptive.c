@@ -191,6 +191,32 @@ ON_RANDOM_DRIVES(a_reader_does_not_wait_for_a_flood_of_scattered_writes)
 	assert_at_most(writes->longest_pause_ms, 1000);
 }
 
+static struct figures read_beside_a_writer(const char *drive, double *written_mb_per_s)
+{
+	const struct job viewer = { BIOQ_OP_READ, SCATTERED, 512 * KIB, .per_s = 6 };
+	static struct scene scene;
+
+	scene_init(&scene, drive);
+	scene.measured_ns = 240 * NS_PER_S;
+	for (unsigned i = 0; i < 4; i++)
+		scene_add(&scene, viewer);
+	const struct figures *written = scene_add(&scene, backup);
+
+	scene_run(&scene);
+	*written_mb_per_s = written->mb_per_s;
+	return scene.of_job[0];
+}
+
+static void without_a_queue_busy_readers_do_not_alternate_with_the_cache(void **state)
+{
+	double queued_mb_per_s, unqueued_mb_per_s;
+	struct figures queued = read_beside_a_writer("nearline", &queued_mb_per_s);
+	struct figures unqueued = read_beside_a_writer("nearline-noncq", &unqueued_mb_per_s);
+
+	assert_at_most(unqueued.p99_ms, 1.3 * queued.p99_ms);
+	assert_at_least(unqueued_mb_per_s, queued_mb_per_s);
+}
+
 static void sixteen_cameras_are_not_held_up(void **state)
 {
 	const struct job camera = { BIOQ_OP_WRITE, SEQUENTIAL, 256 * KIB, .per_s = 4,
@@ -398,6 +424,7 @@ int main(void)
 		cmocka_unit_test(a_commit_is_quick_beside_a_streaming_read),
 		cmocka_unit_test(a_commit_is_quick_beside_a_streaming_write),
 		cmocka_unit_test(a_reader_does_not_wait_for_a_flood_of_scattered_writes),
+		cmocka_unit_test(without_a_queue_busy_readers_do_not_alternate_with_the_cache),
 		cmocka_unit_test(sixteen_cameras_are_not_held_up),
 		cmocka_unit_test(small_adjacent_requests_are_merged),
 		cmocka_unit_test(writes_answered_during_a_seek_do_not_hide_it),
