@@ -110,6 +110,19 @@ def test_writes_before_a_goodbye_are_done_though_nobody_waits(tmp_path, daemon):
         wait_until(lambda: reader.read(0, 100 * 512) == b"x" * 100 * 512, "the writes")
 
 
+@pytest.mark.parametrize("count, length", [(700, 64), (99, 64 * KIB)], ids=["slots", "pool"])
+def test_so_are_those_that_had_to_wait_for_room(tmp_path, count, length):
+    """The drive is slow, so the goodbye is still in the socket when the client has gone."""
+    data = os.urandom(count * length)
+    with Daemon.for_drive(tmp_path, "emulated:ssd,size=64M,overhead=2ms,bus_rate=50M",
+                          "buffer_limit=4M") as daemon:
+        with Client.ready(daemon.socket) as client:
+            client.send(*(write(at, data[at:at + length]) for at in range(0, len(data), length)),
+                        *[Request(READ, 0, 32 * MIB)] * 1000, Request(wire.DISC))
+        with Client.ready(daemon.socket) as reader:
+            wait_until(lambda: reader.read(0, len(data)) == data, "the writes")
+
+
 def test_vanishing_at_every_point(daemon):
     requests = [Request(READ, 0, 9 * MIB), write(1, b"x" * 70_000), Request(wire.FLUSH),
                 Request(READ, 0, 2 * MIB), write(SIZE, b"x" * 70_000)]

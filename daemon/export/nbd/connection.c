@@ -82,20 +82,26 @@ static void drop_if_stalled(struct connection *connection)
 		connection_drop(connection, "it has stopped in the middle of a write");
 }
 
+void connection_note_close(struct connection *connection, bool both_ways)
+{
+	struct socket_end *socket = &connection->transport.socket;
+
+	if (!socket->peer_closed)
+		connection->writes_accounted = connection->client.export->nbd_writes;
+	socket->peer_closed = true;
+	connection->reset |= both_ways;
+}
+
 static void on_input_poll(struct loop_op *op, int events, unsigned cqe_flags)
 {
 	struct connection *connection = container_of(op, struct connection, input_poll);
-	struct socket_end *socket = &connection->transport.socket;
 
 	connection->polling_input = cqe_flags & IORING_CQE_F_MORE;
 	if (events < 0)
 		events = events == -ECANCELED ? 0 : POLLERR;
-	if (events & (POLLRDHUP | POLLHUP | POLLERR) && !socket->peer_closed) {
-		socket->peer_closed = true;
-		connection->writes_accounted = connection->client.export->nbd_writes;
-	}
-	connection->reset |= (events & (POLLHUP | POLLERR)) != 0;
-	socket->drained = false;
+	if (events & (POLLRDHUP | POLLHUP | POLLERR))
+		connection_note_close(connection, events & (POLLHUP | POLLERR));
+	connection->transport.socket.drained = false;
 	begin_turn(connection);
 }
 
@@ -196,18 +202,14 @@ static void serve(struct loop_task *task)
 	struct connection *connection = container_of(task, struct connection, task);
 
 	/* Sending first makes room for more. */
-	if (!connection->reset)
-		reply_send(connection);
+	reply_send(connection);
 	take_in(connection);
 	if (connection->suspected)
 		drop_if_stalled(connection);
-	if (connection->reset && connection->turn_bytes > 0) /* else a goodbye may yet follow */
-		connection_drop(connection, NULL);
 	if (connection->dead) {
 		intake_abandon(connection);
 		reply_send(connection);
-	} else if (!connection->reset && !connection->output_blocked &&
-		   !TAILQ_EMPTY(&connection->output)) {
+	} else if (!connection->output_blocked && !TAILQ_EMPTY(&connection->output)) {
 		wake(connection);
 	}
 

@@ -42,7 +42,7 @@ static bool receive(struct connection *connection)
 
 	ssize_t received = transport_receive(&connection->transport, iov, count);
 
-	if (received == -EAGAIN) {
+	if (received == -EAGAIN && !connection->reset) {
 		stall_note(&connection->input_stall, 0, connection->current,
 			   connection->loop->now_ns);
 		return false;

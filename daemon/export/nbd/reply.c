@@ -275,15 +275,20 @@ void reply_send(struct connection *connection)
 	if (request && request->reply_begun && request->record.error)
 		connection_drop(connection, "a read failed after its reply had begun");
 
-	if (!connection->dead && !connection->output_blocked) {
+	if (!connection->dead && !connection->reset && !connection->output_blocked) {
 		int result = send_output(connection);
 
 		connection->output_blocked = result == -EAGAIN;
 		if (connection->output_blocked)
 			stall_note(&connection->output_stall, 0, true, connection->loop->now_ns);
+		else if (result == -EPIPE || result == -ECONNRESET)
+			connection_note_close(connection, true);
 		else if (result < 0)
 			connection_drop(connection, NULL);
 	}
-	if (connection->dead)
+	if (connection->dead || connection->reset) {
 		retire_output(connection, SIZE_MAX);
+		connection->output_blocked = false;
+		connection->output_stall = (struct stall){ 0 };
+	}
 }

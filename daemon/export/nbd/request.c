@@ -38,6 +38,8 @@ static bool is_valid(const struct connection *connection, struct request *reques
 		return refuse(request, -EINVAL, "a flag is unknown or not for this command");
 	if (request->flags & NBD_CMD_DF && !connection->terms.structured_replies)
 		return refuse(request, -EINVAL, "the DF flag needs structured replies");
+	if (connection->reset && op != BIOQ_OP_FLUSH && !bioq_op_modifies(op))
+		return refuse(request, -ECANCELED, "nobody is left to answer");
 	if (op == BIOQ_OP_FLUSH) {
 		request->offset = request->bytes = 0;
 		return true;

@@ -137,6 +137,9 @@ static inline struct connection *connection_of(struct client *client)
 /* Gives up on the peer, and cancels what has not reached the drive.  `why` is logged unless NULL.
  */
 void connection_drop(struct connection *connection, const char *why);
+
+/* What the peer sent before it closed is still taken in, as it may end with a goodbye. */
+void connection_note_close(struct connection *connection, bool both_ways);
 void stall_note(struct stall *stall, uint64_t moved_bytes, bool waiting, uint64_t now_ns);
 
 /* request.c */

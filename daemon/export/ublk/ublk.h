@@ -1,4 +1,4 @@
-/* ublk.h - an export as a block device.  Called on the main thread, which never waits here. */
+/* ublk.h - an export as a block device.  Called on the main thread. */
 #pragma once
 
 #include "daemon/drive/drive.h"
