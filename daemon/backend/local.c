@@ -217,8 +217,8 @@ static void submit(struct backend *backend, struct backend_io *io)
 		io->done(io, -EIO);
 		return;
 	}
-	if (local->in_memory && (bioq_op_moves_data(io->op) || io->op == BIOQ_OP_FLUSH)) {
-		io->done(io, io->op == BIOQ_OP_FLUSH ? 0 : file_transfer(local->fd, io));
+	if (local->in_memory) {
+		io->done(io, file_perform(local->fd, io));
 		return;
 	}
 

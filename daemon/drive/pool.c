@@ -54,6 +54,9 @@ struct pool *pool_new(uint64_t limit_bytes)
 		return NULL;
 	}
 	madvise(pool->memory, pool_bytes(pool), MADV_DONTDUMP); /* users' data */
+
+	/* A device takes only so many segments a command, and small pages are a segment each. */
+	madvise(pool->memory, pool_bytes(pool), MADV_HUGEPAGE);
 	while (count--)
 		LIST_INSERT_HEAD(&pool->empty, &pool->slabs[count], link);
 	return pool;

@@ -14,7 +14,7 @@
 enum {
 	/* Taken in between two looks at the ring.  It keeps connections fair, the data in the
 	 * processor's cache, and the client busy with one batch while we serve the next. */
-	TURN_BYTES = 256 * KIB,
+	TURN_BYTES = 128 * KIB,
 
 	/* A peer that keeps us waiting, and moves less than this in STALL_NS, has stalled. */
 	STALL_BYTES = 64 * KIB,
