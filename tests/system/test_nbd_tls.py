@@ -96,6 +96,12 @@ def test_libnbd_writes_and_qemu_reads(daemon, keys, tmp_path, method):
         f"driver=nbd,host=127.0.0.1,port={daemon.port},export=private,tls-creds=k")
 
 
+@pytest.mark.parametrize("method", ["x509", "psk"])
+def test_the_cipher_is_one_that_processors_have_in_hardware(daemon, keys, method):
+    address = uri(daemon, keys, method, "web", "common")
+    assert "cipher AES-" in run("env", "LIBNBD_DEBUG=1", "nbdinfo", "--size", address).stderr
+
+
 def test_nbd_client_lists_the_exports(daemon, keys):
     listing = run("nbd-client", "--list", "127.0.0.1", daemon.port, "-tlshostname", "localhost",
                   "-cacertfile", keys / "web/ca-cert.pem", "-keyfile", keys / "web/client-key.pem",

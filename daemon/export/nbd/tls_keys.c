@@ -13,7 +13,11 @@
 
 #include "daemon/log.h"
 
-#define PRIORITIES "-VERS-TLS1.0:-VERS-TLS1.1"
+/* We choose the cipher.  A pre-shared key rules out AES-256 in TLS 1.3, and clients would then pick
+ * ChaCha20, which is several times slower than AES in hardware. */
+#define PRIORITIES                                                                                 \
+	"-VERS-TLS1.0:-VERS-TLS1.1:%SERVER_PRECEDENCE:"                                            \
+	"-CIPHER-ALL:+AES-256-GCM:+AES-128-GCM:+CHACHA20-POLY1305"
 
 struct tls_keys {
 	atomic_uint references;
