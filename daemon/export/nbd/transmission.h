@@ -140,6 +140,7 @@ void connection_drop(struct connection *connection, const char *why);
 
 /* What the peer sent before it closed is still taken in, as it may end with a goodbye. */
 void connection_note_close(struct connection *connection, bool both_ways);
+
 void stall_note(struct stall *stall, uint64_t moved_bytes, bool waiting, uint64_t now_ns);
 
 /* request.c */
