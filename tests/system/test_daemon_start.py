@@ -1,6 +1,5 @@
 """The command line, refusals to start, stopping, and the log."""
 
-import fcntl
 import os
 import re
 import resource
@@ -133,7 +132,7 @@ def test_a_stop_finishes_what_was_accepted_and_flushes(tmp_path, number):
                 export.poll(-1)
             while export.aio_get_direction() & nbd.AIO_DIRECTION_WRITE:
                 export.poll(-1)
-            wait_until(lambda: unread_bytes(export) == 0, "the daemon to take the writes")
+            wait_until(lambda: accepted_writes(daemon) == len(blocks), "the daemon to take them")
             daemon.process.send_signal(number)
             for cookie in cookies[1:]:
                 while not export.aio_command_completed(cookie):
@@ -144,9 +143,10 @@ def test_a_stop_finishes_what_was_accepted_and_flushes(tmp_path, number):
     assert not daemon.control.exists() and not daemon.socket.exists()
 
 
-def unread_bytes(export):
-    siocoutq = 0x5411
-    return int.from_bytes(fcntl.ioctl(export.aio_get_fd(), siocoutq, bytes(4)), "little")
+def accepted_writes(daemon):
+    series = r"^bioqd_(?:export_(?:waiting|in_drive)_requests|requests_total)\{.* (\d+)$"
+    counts = re.findall(series, daemon.ctl("metrics").stdout, re.MULTILINE)
+    return sum(map(int, counts))
 
 
 def test_a_stop_while_starting(tmp_path):

@@ -197,6 +197,15 @@ static void take_in(struct connection *connection)
 		loop->lets_events_gather = true;
 }
 
+/* A goodbye may yet follow what a vanished peer left in the socket.  We wait for room to find out
+ * only while nobody else has written, since a close can be heard later than a successor's writes.
+ */
+static bool is_past_waiting_for(const struct connection *connection)
+{
+	return connection->reset && connection->turn_bytes > 0 &&
+	       connection->writes_if_alone != connection->client.export->nbd_writes;
+}
+
 static void serve(struct loop_task *task)
 {
 	struct connection *connection = container_of(task, struct connection, task);
@@ -206,6 +215,8 @@ static void serve(struct loop_task *task)
 	take_in(connection);
 	if (connection->suspected)
 		drop_if_stalled(connection);
+	if (is_past_waiting_for(connection))
+		connection_drop(connection, NULL);
 	if (connection->dead) {
 		intake_abandon(connection);
 		reply_send(connection);
@@ -232,6 +243,7 @@ static void on_stop_timer(struct loop_timer *timer)
 
 static void on_start(struct client *client)
 {
+	connection_of(client)->writes_if_alone = client->export->nbd_writes;
 	begin_turn(connection_of(client));
 }
 

@@ -143,6 +143,7 @@ static bool may_write(struct connection *connection)
 	    connection->writes_accounted != export->nbd_writes)
 		return false;
 	connection->writes_accounted = ++export->nbd_writes;
+	connection->writes_if_alone++;
 	return true;
 }
 

@@ -92,6 +92,7 @@ struct connection {
 	bool dead;		   /* neither reads nor sends */
 	bool reset;		   /* the peer can receive no more */
 	uint64_t writes_accounted; /* export->nbd_writes, unless others wrote since peer_closed */
+	uint64_t writes_if_alone;  /* export->nbd_writes, unless others wrote since it began */
 
 	/* connection.c's. */
 	struct loop_task task;
