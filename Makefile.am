@@ -3,7 +3,7 @@
 AM_CPPFLAGS = -I$(top_srcdir) -include config.h \
 	$(BSD_CFLAGS) $(JSON_CFLAGS) $(INIH_CFLAGS) $(URING_CFLAGS) $(NBD_CFLAGS) $(BLKID_CFLAGS) \
 	$(SMARTCOLS_CFLAGS) $(TLS_CFLAGS) $(METRICS_CFLAGS) $(SYSTEMD_CFLAGS)
-AM_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wshadow -Wformat=2 -Wmissing-prototypes \
+AM_CFLAGS = -std=gnu23 -pthread -Wall -Wextra -Wshadow -Wformat=2 -Wmissing-prototypes \
 	-Wstrict-prototypes -Wvla -Wno-unused-parameter
 
 sbin_PROGRAMS = daemon/bioqd

@@ -58,7 +58,7 @@ static double ns_per_request(enum bioq_policy_id policy, unsigned depth)
 	load.sched = bioq_sched_new(&drive, &(struct bioq_device_limits){ 512, 1, MIB },
 				    &(struct bioq_sched_hooks){ .done = submit, .context = &load });
 
-	struct bioq_tenant *tenant = load.sched ? bioq_tenant_new(load.sched, 1, &export) : NULL;
+	struct bioq_tenant *tenant = load.sched ? bioq_tenant_new(load.sched, 1, &export) : nullptr;
 
 	if (!tenant)
 		abort();

@@ -11,7 +11,6 @@
 #include <err.h>
 #include <fcntl.h>
 #include <libnbd.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -115,7 +114,7 @@ int main(int argc, char **argv)
 	fcntl(flood.fd, F_SETFL, 0);
 	memset(flood.out, 0xa5, sizeof(flood.out));
 
-	double end_s = now_s() + strtod(argv[3], NULL);
+	double end_s = now_s() + strtod(argv[3], nullptr);
 	uint64_t answered = 0;
 
 	for (; now_s() < end_s; answered += receive_replies(&flood))

@@ -4,8 +4,6 @@
  */
 #pragma once
 
-#include <stdbool.h>
-
 struct ctl_options {
 	const char *control_path;
 	bool json;

@@ -34,7 +34,7 @@ static int collect(const struct ublk_entry *entry, void *context)
 
 	survey->entries = reallocarray(survey->entries, survey->count + 1, sizeof(*entry));
 	if (!survey->entries)
-		err(1, NULL);
+		err(1, nullptr);
 	survey->entries[survey->count++] = *entry;
 	return 0;
 }
@@ -75,7 +75,7 @@ static bool is_used(const struct ublk_entry *entry, struct ublk_use *use)
 /* Null if it is empty, as the texts of a lost label are. */
 static void add_text(struct json_object *object, const char *key, const char *text)
 {
-	json_object_object_add(object, key, text[0] ? json_object_new_string(text) : NULL);
+	json_object_object_add(object, key, text[0] ? json_object_new_string(text) : nullptr);
 }
 
 static struct json_object *json_of(const struct ublk_entry *entry)
@@ -92,7 +92,7 @@ static struct json_object *json_of(const struct ublk_entry *entry)
 	add_text(object, "drive", label->drive);
 	json_object_object_add(object, "pid",
 			       is_live(entry) ? json_object_new_int(entry->info.ublksrv_pid)
-					      : NULL);
+					      : nullptr);
 	add_text(object, "path", label->path);
 	add_text(object, "identity", label->identity);
 	json_object_object_add(object, "offset", json_object_new_uint64(label->offset_bytes));
@@ -114,7 +114,7 @@ static void add_row(struct libscols_table *table, const struct ublk_entry *entry
 {
 	const struct ublk_label *label = &entry->label;
 	const struct ublk_path device = ublk_block_path(entry->info.dev_id);
-	struct libscols_line *line = scols_table_new_line(table, NULL);
+	struct libscols_line *line = scols_table_new_line(table, nullptr);
 	struct bioq_figure size = bioq_format_bytes(label->size_bytes);
 	struct ublk_use use;
 	char pid[16] = "";
@@ -171,7 +171,7 @@ static bool is_device_named(const struct ublk_entry *entry, const char *name)
 
 static const struct ublk_entry *find(const struct survey *survey, const char *name)
 {
-	const struct ublk_entry *found = NULL;
+	const struct ublk_entry *found = nullptr;
 	size_t matches = 0;
 
 	for (size_t i = 0; i < survey->count; i++) {
@@ -190,7 +190,7 @@ static const struct ublk_entry *find(const struct survey *survey, const char *na
 		warnx("%zu devices have an export \"%s\"; name the device instead", matches, name);
 	else
 		warnx("bioqd has no device or export \"%s\"; \"bioqctl devices\" lists them", name);
-	return NULL;
+	return nullptr;
 }
 
 static int remove_entry(struct survey *survey, const struct ublk_entry *surveyed, bool force,
@@ -226,10 +226,10 @@ static int remove_devices(struct survey *survey, const struct ctl_options *optio
 	int all = 0, force = 0, option, status = 0;
 	const struct option flags[] = { { "all", no_argument, &all, 1 },
 					{ "force", no_argument, &force, 1 },
-					{ 0 } };
+					{} };
 
 	optind = 0;
-	while ((option = getopt_long(argc, argv, "", flags, NULL)) != -1)
+	while ((option = getopt_long(argc, argv, "", flags, nullptr)) != -1)
 		if (option)
 			return usage();
 	if (all == (optind < argc))
@@ -274,7 +274,7 @@ static int print_for_udev(const struct survey *survey, const char *name)
 int command_devices(const struct ctl_options *options, int argc, char **argv)
 {
 	const char *verb = argc > 1 ? argv[1] : "list";
-	struct survey survey = { 0 };
+	struct survey survey = {};
 	struct bioq_error error;
 	int status = 1;
 

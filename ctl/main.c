@@ -62,8 +62,8 @@ static int read_common_option(struct ctl_options *options, char **words)
 	}
 	if (word[0] != '-' || !word[1] || word[1 + strspn(word + 1, "Hp")])
 		return 0;
-	options->no_headings |= strchr(word, 'H') != NULL;
-	options->parsable |= strchr(word, 'p') != NULL;
+	options->no_headings |= strchr(word, 'H') != nullptr;
+	options->parsable |= strchr(word, 'p') != nullptr;
 	return 1;
 }
 
@@ -84,7 +84,7 @@ static int strip_common_options(struct ctl_options *options, char **words)
 		else
 			words[kept++] = *word++;
 	}
-	words[kept] = NULL;
+	words[kept] = nullptr;
 	return kept;
 }
 
@@ -97,7 +97,7 @@ static int run_command(const struct ctl_options *options, int argc, char **argv)
 		return command->live ? query_run(command->live, options, argc, argv)
 				     : command->run(options, argc, argv);
 	}
-	return ctl_usage_error(NULL, "there is no %s \"%s\"",
+	return ctl_usage_error(nullptr, "there is no %s \"%s\"",
 			       argv[0][0] == '-' ? "common option" : "command", argv[0]);
 }
 
@@ -107,7 +107,7 @@ static int run(char **words)
 	int count = strip_common_options(&options, words);
 
 	if (count < 0)
-		return ctl_usage_error(NULL, "--control needs the path of a socket");
+		return ctl_usage_error(nullptr, "--control needs the path of a socket");
 	if (count == 0) {
 		print_help(stderr);
 		return 2;
@@ -120,7 +120,7 @@ static int run(char **words)
 	    strcmp(words[0], "-h") != 0)
 		return run_command(&options, count, words);
 	if (count > 1)
-		return run_command(&options, 2, (char *[]){ words[1], "--help", NULL });
+		return run_command(&options, 2, (char *[]){ words[1], "--help", nullptr });
 	print_help(stdout);
 	return 0;
 }

@@ -39,7 +39,7 @@ struct table *table_new(const struct ctl_options *options, const char *headings)
 
 void table_row(struct table *table)
 {
-	table->row = must_have(scols_table_new_line(table->scols, NULL));
+	table->row = must_have(scols_table_new_line(table->scols, nullptr));
 	table->next_cell = 0;
 }
 
@@ -49,7 +49,7 @@ void table_text(struct table *table, const char *text)
 
 	bioq_printable(printable, sizeof(printable), *text ? text : "-");
 	if (scols_line_set_data(table->row, table->next_cell++, printable))
-		must_have(NULL);
+		must_have(nullptr);
 }
 
 static void add_number(struct table *table, const char *text)

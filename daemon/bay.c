@@ -112,7 +112,7 @@ static void open_drive(struct bay *bay)
 	bay->surveyed = false;
 	bay->outcome.message.run = opened;
 	bay_step_begins(bay);
-	drive_open(bay->drive, bay->read_only, bay->was_open ? bay->drive->info.identity : NULL,
+	drive_open(bay->drive, bay->read_only, bay->was_open ? bay->drive->info.identity : nullptr,
 		   &bay->outcome);
 }
 
@@ -168,7 +168,7 @@ static void tell_of_twin(struct bay *bay)
 		bool is_open = other != bay && other->role == BAY_SERVING && other->surveyed &&
 			       is_online(other);
 		const char *disk =
-			is_open ? layout_common_disk(&bay->layout, &other->layout) : NULL;
+			is_open ? layout_common_disk(&bay->layout, &other->layout) : nullptr;
 
 		if (!disk || bay->told_of_twin)
 			continue;
@@ -199,7 +199,7 @@ static void close_drive(struct bay *bay)
 {
 	struct drive *drive = bay->drive;
 
-	bay->drive = NULL;
+	bay->drive = nullptr;
 	bay->outcome.message.run = closed;
 	bay_step_begins(bay);
 	drive_destroy(drive, &bay->outcome);
@@ -280,7 +280,7 @@ struct bay *bay_create(struct daemon *daemon, const struct bioq_config *config,
 	if (!bay || drive_create(&bay->drive, section->name, &section->values.drive,
 				 &daemon->mailbox, error)) {
 		free(bay);
-		return NULL;
+		return nullptr;
 	}
 	TAILQ_INIT(&bay->outlets);
 	bay->daemon = daemon;
@@ -320,7 +320,7 @@ const char *bay_misfit(const struct bay *bay, const struct bioq_config *config)
 
 	if (fixed)
 		return fixed->key;
-	return bay->read_only && !has_only_readers(config, bay->name) ? "read-only mode" : NULL;
+	return bay->read_only && !has_only_readers(config, bay->name) ? "read-only mode" : nullptr;
 }
 
 void bay_try(struct bay *bay)

@@ -26,7 +26,7 @@ enum bay_role {
 struct bay {
 	struct daemon *daemon;
 	char name[BIOQ_NAME_SIZE];
-	struct drive *drive; /* NULL while it is being closed */
+	struct drive *drive; /* nullptr while it is being closed */
 	enum bay_role role;
 	bool read_only;	    /* as every export is */
 	bool needs_table;   /* some export is a partition */
@@ -48,13 +48,13 @@ struct bay {
 	TAILQ_ENTRY(bay) link;
 };
 
-/* For a drive of `config`; on trial, and not yet open.  NULL on failure. */
+/* For a drive of `config`; on trial, and not yet open.  nullptr on failure. */
 struct bay *bay_create(struct daemon *daemon, const struct bioq_config *config,
 		       const struct bioq_section *section, struct bioq_error *error);
 
 struct bay *bay_find(const struct daemon *daemon, const char *name, enum bay_role role);
 
-/* What `config` changes that an open drive cannot change; NULL if the bay can go on under it. */
+/* What `config` changes that an open drive cannot change; nullptr if the bay can go on under it. */
 const char *bay_misfit(const struct bay *bay, const struct bioq_config *config);
 
 /* Opens and surveys the drive, unless it is online. */

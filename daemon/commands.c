@@ -35,16 +35,16 @@ static unsigned matching_scopes(const struct daemon *daemon, const struct select
 	return scopes;
 }
 
-/* NULL for what is no text, or would be cut short at a zero byte. */
+/* nullptr for what is no text, or would be cut short at a zero byte. */
 static const char *text_of(struct json_object *value)
 {
 	const char *text = json_object_get_string(value);
 
 	if (json_object_is_type(value, json_type_string))
-		return strlen(text) == (size_t)json_object_get_string_len(value) ? text : NULL;
+		return strlen(text) == (size_t)json_object_get_string_len(value) ? text : nullptr;
 	if (json_object_is_type(value, json_type_object) ||
 	    json_object_is_type(value, json_type_array))
-		return NULL;
+		return nullptr;
 	return text;
 }
 
@@ -144,7 +144,7 @@ static int choose_keys(struct selection *selection, struct json_object *keys, un
 
 void command_get(struct daemon *daemon, struct control_call *call, struct json_object *request)
 {
-	struct selection selection = { 0 };
+	struct selection selection = {};
 	struct bioq_error error;
 	unsigned scopes = choose_sections(daemon, &selection,
 					  json_object_object_get(request, "name"), &error);
@@ -208,7 +208,7 @@ static void apply(struct daemon *daemon, struct selection *selection, struct bio
 
 void command_set(struct daemon *daemon, struct control_call *call, struct json_object *request)
 {
-	struct selection selection = { 0 };
+	struct selection selection = {};
 	struct bioq_error error;
 
 	if (choose_values(daemon, &selection, request, &error)) {

@@ -41,12 +41,12 @@ struct daemon {
 	TAILQ_HEAD(, bay) bays;
 	struct reload *reload;
 	struct daemon_wait wait;
-	struct json_object *changes, *problems; /* for the answer to a reload; else NULL */
+	struct json_object *changes, *problems; /* for the answer to a reload; else nullptr */
 	unsigned refused_exports;
 	bool flush_failed; /* as a drive was closed */
 };
 
-/* NULL if there is none of that name. */
+/* nullptr if there is none of that name. */
 struct drive *daemon_find_drive(const struct daemon *daemon, const char *name);
 struct export *daemon_find_export(const struct daemon *daemon, const char *name);
 

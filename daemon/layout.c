@@ -88,7 +88,7 @@ static void find_disks(struct layout *layout, int parent, const char *name, unsi
 		return;
 
 	int parts_fd = openat(folder, "slaves", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	DIR *parts = parts_fd < 0 ? NULL : fdopendir(parts_fd);
+	DIR *parts = parts_fd < 0 ? nullptr : fdopendir(parts_fd);
 	bool has_parts = false;
 
 	for (const struct dirent *part; parts && (part = readdir(parts));) {
@@ -123,7 +123,7 @@ void layout_read(struct layout *layout, int fd, bool read_table)
 void layout_clear(struct layout *layout)
 {
 	free(layout->partitions);
-	*layout = (struct layout){ 0 };
+	*layout = (struct layout){};
 }
 
 const char *layout_common_disk(const struct layout *layout, const struct layout *other)
@@ -131,5 +131,5 @@ const char *layout_common_disk(const struct layout *layout, const struct layout 
 	for (unsigned i = 0; i < layout->disk_count; i++)
 		if (has_disk(other, layout->disks[i]))
 			return layout->disks[i];
-	return NULL;
+	return nullptr;
 }

@@ -31,5 +31,5 @@ struct layout {
 void layout_read(struct layout *layout, int fd, bool read_table);
 void layout_clear(struct layout *layout);
 
-/* The name of a disk that lies beneath both, or NULL. */
+/* The name of a disk that lies beneath both, or nullptr. */
 const char *layout_common_disk(const struct layout *layout, const struct layout *other);

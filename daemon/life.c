@@ -57,7 +57,7 @@ static void feed_watchdog(struct ev_loop *loop, ev_timer *timer, int events)
 	struct drive *drive;
 
 	TAILQ_FOREACH(drive, &life->daemon.drives, link) {
-		if (!drive_call(drive, note_life, NULL)) {
+		if (!drive_call(drive, note_life, nullptr)) {
 			log_line(LOG_ERR, "drive \"%s\": its thread does not answer", drive->name);
 			return;
 		}
@@ -216,7 +216,7 @@ static void open_sockets(struct daemon *daemon)
 	TAILQ_FOREACH(bay, &daemon->bays, link)
 		outlets_publish_on_nbd(bay);
 	if (is_hopeless(daemon)) {
-		fail_to_start(daemon, NULL);
+		fail_to_start(daemon, nullptr);
 		return;
 	}
 	if (control_is_optional(daemon->config) && check_control(daemon, &no_control))
@@ -272,7 +272,7 @@ static void take_signal(struct ev_loop *loop, ev_signal *watcher, int events)
 	struct daemon *daemon = watcher->data;
 
 	if (watcher->signum == SIGHUP)
-		reload_request(daemon, NULL);
+		reload_request(daemon, nullptr);
 	else if (daemon->phase != DAEMON_STOPPING)
 		stop(daemon);
 	else if (watcher->signum == SIGINT &&

@@ -64,7 +64,7 @@ static void accept_waiting(struct ev_loop *loop, ev_io *watcher, int events)
 	struct listener *listener = watcher->data;
 
 	for (unsigned i = 0; i < ACCEPTS_PER_TURN; i++) {
-		int fd = accept4(watcher->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+		int fd = accept4(watcher->fd, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
 		if (fd >= 0) {
 			listener->accepted(listener->context, fd, listener->is_tcp);
@@ -115,7 +115,7 @@ static int resolve(const char *address, struct addrinfo **found, struct bioq_err
 	colon[-bracketed] = '\0';
 	host += bracketed;
 
-	int code = getaddrinfo(*host ? host : NULL, bioq_exact_count(port).text, &hints, found);
+	int code = getaddrinfo(*host ? host : nullptr, bioq_exact_count(port).text, &hints, found);
 
 	if (code)
 		return bioq_fail(error, -EINVAL, "cannot listen on %s: %s; use an IP address",
@@ -194,7 +194,7 @@ static int listen_on_all(struct listener *listener, const struct addrinfo *first
 static int open_tcp(struct listener *listener, const struct listen_options *options,
 		    struct bioq_error *error)
 {
-	struct addrinfo *found = NULL;
+	struct addrinfo *found = nullptr;
 	int code = resolve(options->address, &found, error);
 
 	if (code)
@@ -266,7 +266,7 @@ void listener_close(struct listener *listener)
 int listener_check(struct ev_loop *loop, const struct listen_options *options, bool ours,
 		   struct bioq_error *error)
 {
-	struct listener *trial = NULL;
+	struct listener *trial = nullptr;
 
 	if (!listen_address_is_tcp(options->address))
 		return unix_socket_check(options, ours, error);

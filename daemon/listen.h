@@ -7,10 +7,11 @@
 
 struct listen_options {
 	const char *address;
-	const char *owner; /* NULL or empty: the daemon's */
+	const char *owner; /* nullptr or empty: the daemon's */
 	const char *group; /* with one, mode 0660; else 0600 */
 
-	/* NULL allows any TCP address.  Otherwise only loopback is, and this says how to lift that.
+	/* nullptr allows any TCP address.  Otherwise only loopback is, and this says how to lift
+	 * that.
 	 */
 	const char *loopback_only_cure;
 

@@ -116,7 +116,7 @@ static void *run_writer(void *unused)
 		last = ring.stopping;
 		write_pending();
 	}
-	return NULL;
+	return nullptr;
 }
 
 static struct slot *claim_slot(void)
@@ -125,7 +125,7 @@ static struct slot *claim_slot(void)
 		unsigned long written = ring.written, place = ring.claimed;
 
 		if (place - written >= SLOT_COUNT)
-			return NULL;
+			return nullptr;
 		if (atomic_compare_exchange_weak(&ring.claimed, &place, place + 1))
 			return &ring.slots[place % SLOT_COUNT];
 	}
@@ -156,7 +156,7 @@ int log_start(void)
 {
 	sem_init(&ring.wake, 0, 0);
 
-	int code = thread_start(&ring.writer, "log", run_writer, NULL);
+	int code = thread_start(&ring.writer, "log", run_writer, nullptr);
 
 	ring.started = code == 0;
 	return code;
@@ -172,6 +172,6 @@ void log_stop(void)
 	sem_post(&ring.wake);
 	clock_gettime(CLOCK_REALTIME, &deadline);
 	deadline.tv_sec += STOP_PATIENCE_S;
-	if (pthread_timedjoin_np(ring.writer, NULL, &deadline))
+	if (pthread_timedjoin_np(ring.writer, nullptr, &deadline))
 		pthread_detach(ring.writer);
 }

@@ -11,7 +11,7 @@
 
 static struct rlimit raise_limit(int resource)
 {
-	struct rlimit limit = { 0 };
+	struct rlimit limit = {};
 
 	if (getrlimit(resource, &limit) == 0) {
 		limit.rlim_cur = limit.rlim_max;
@@ -45,7 +45,7 @@ static void prepare_process(void)
 
 int main(int argc, char **argv)
 {
-	struct options options = { 0 };
+	struct options options = {};
 	int status = options_read(&options, argc, argv);
 
 	if (status != GO_ON)

@@ -25,11 +25,16 @@ static const char usage[] =
 	"  --help, --version\n";
 
 static const struct option known_options[] = {
-	{ "drive", required_argument, NULL, 'd' }, { "nbd", required_argument, NULL, 'n' },
-	{ "ublk", no_argument, NULL, 'u' },	   { "control", required_argument, NULL, 'C' },
-	{ "set", required_argument, NULL, 's' },   { "config", required_argument, NULL, 'c' },
-	{ "check", no_argument, NULL, 'k' },	   { "help", no_argument, NULL, 'h' },
-	{ "version", no_argument, NULL, 'V' },	   { 0 },
+	{ "drive", required_argument, nullptr, 'd' },
+	{ "nbd", required_argument, nullptr, 'n' },
+	{ "ublk", no_argument, nullptr, 'u' },
+	{ "control", required_argument, nullptr, 'C' },
+	{ "set", required_argument, nullptr, 's' },
+	{ "config", required_argument, nullptr, 'c' },
+	{ "check", no_argument, nullptr, 'k' },
+	{ "help", no_argument, nullptr, 'h' },
+	{ "version", no_argument, nullptr, 'V' },
+	{},
 };
 
 /* The options describe a configuration with one drive and one export. */
@@ -93,7 +98,7 @@ static int give_address(struct command_line *line, const char *address)
 
 static int give_assignment(struct command_line *line, const char *assignment)
 {
-	const char *value = NULL;
+	const char *value = nullptr;
 	const struct bioq_setting *setting =
 		bioq_setting_split(assignment, BIOQ_OF_ANY, &value, &line->error);
 
@@ -137,7 +142,7 @@ static int take_option(struct command_line *line, int option, const char *word)
 static int take_options(struct command_line *line, int argc, char **argv)
 {
 	for (int at = optind, option; at < argc && !line->answer; at = optind) {
-		option = getopt_long(argc, argv, "+:hV", known_options, NULL);
+		option = getopt_long(argc, argv, "+:hV", known_options, nullptr);
 		if (take_option(line, option, argv[at]))
 			return -EINVAL;
 	}
@@ -155,9 +160,9 @@ static int take_options(struct command_line *line, int argc, char **argv)
 
 static int describe_one_drive(struct command_line *line)
 {
-	struct bioq_section *export = NULL;
+	struct bioq_section *export = nullptr;
 
-	line->config = bioq_config_new(NULL);
+	line->config = bioq_config_new(nullptr);
 	if (line->config && bioq_config_add(line->config, BIOQ_SCOPE_DRIVE, "default"))
 		export = bioq_config_add(line->config, BIOQ_SCOPE_EXPORT, "default");
 	if (!export)
@@ -204,7 +209,7 @@ static int settle(struct command_line *line, struct options *options, int argc, 
 
 int options_read(struct options *options, int argc, char **argv)
 {
-	struct command_line line = { 0 };
+	struct command_line line = {};
 	int status = settle(&line, options, argc, argv);
 
 	if (status == GO_ON) {

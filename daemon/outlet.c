@@ -172,7 +172,7 @@ static struct outlet *create(struct bay *bay, const struct bioq_section *section
 			  range.offset_bytes, range.size_bytes, &error)) {
 		tell_refusal(bay, section->name, &error);
 		free(outlet);
-		return NULL;
+		return nullptr;
 	}
 	outlet->bay = bay;
 	TAILQ_INSERT_TAIL(&bay->outlets, outlet, link);
@@ -254,7 +254,7 @@ void outlets_fail_paused(struct bay *bay)
 		    section->values.export.via != BIOQ_VIA_UBLK)
 			continue;
 
-		struct outlet *stand_in = create(bay, section, (struct range){ 0 });
+		struct outlet *stand_in = create(bay, section, (struct range){});
 
 		if (stand_in)
 			publish_on_ublk(stand_in);

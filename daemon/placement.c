@@ -87,7 +87,7 @@ struct export *placement_incumbent(const struct daemon *daemon, const struct bio
 	struct export *export = daemon_find_export(daemon, section->name);
 
 	if (export && bioq_fixed_difference(BIOQ_SCOPE_EXPORT, &export->settings, &section->values))
-		return NULL;
+		return nullptr;
 	return export;
 }
 

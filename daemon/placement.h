@@ -11,5 +11,5 @@ int placement_locate(const struct bioq_config *config, const struct bioq_section
 int placement_choose(const struct bioq_config *config, const struct bioq_section *section,
 		     const struct bay *bay, struct range *range, struct bioq_error *error);
 
-/* The export that already serves `section` just as it is written, or NULL. */
+/* The export that already serves `section` just as it is written, or nullptr. */
 struct export *placement_incumbent(const struct daemon *daemon, const struct bioq_section *section);

@@ -75,7 +75,7 @@ int reconcile_scout(struct daemon *daemon, const struct bioq_config *config,
 		struct bay *bay = bay_create(daemon, config, drive, error);
 
 		if (!bay)
-			return bioq_config_blame(config, drive, NULL, error);
+			return bioq_config_blame(config, drive, nullptr, error);
 		bay_try(bay);
 	}
 	return 0;
@@ -107,7 +107,7 @@ static int check_departure(const struct outlet *outlet, const struct bioq_config
 	else
 		bioq_fail(error, 0, "the %s of its drive cannot change while it is in use; %s",
 			  bay_misfit(outlet->bay, config), cure);
-	bioq_config_blame(config, section, fixed ? fixed->key : NULL, error);
+	bioq_config_blame(config, section, fixed ? fixed->key : nullptr, error);
 	return -EBUSY;
 }
 
@@ -172,8 +172,8 @@ static bool take_values(struct daemon *daemon, const struct bioq_section *sectio
 void reconcile_values(struct daemon *daemon, const struct bioq_section *section)
 {
 	bool is_drive = section->scope == BIOQ_SCOPE_DRIVE;
-	struct drive *drive = is_drive ? daemon_find_drive(daemon, section->name) : NULL;
-	struct export *export = is_drive ? NULL : daemon_find_export(daemon, section->name);
+	struct drive *drive = is_drive ? daemon_find_drive(daemon, section->name) : nullptr;
+	struct export *export = is_drive ? nullptr : daemon_find_export(daemon, section->name);
 
 	if (drive && take_values(daemon, section, &drive->settings))
 		drive_reconfigure(drive);

@@ -61,9 +61,9 @@ static void forget_attempt(struct daemon *daemon)
 {
 	json_object_put(daemon->changes);
 	json_object_put(daemon->problems);
-	daemon->changes = daemon->problems = NULL;
+	daemon->changes = daemon->problems = nullptr;
 	bioq_config_free(daemon->reload->candidate);
-	daemon->reload->candidate = NULL;
+	daemon->reload->candidate = nullptr;
 }
 
 static void finish(struct daemon *daemon)
@@ -73,7 +73,7 @@ static void finish(struct daemon *daemon)
 	bays_stop_waiting(daemon);
 	daemon_sort(daemon);
 
-	struct json_object *result = reload->code ? NULL : make_answer(daemon);
+	struct json_object *result = reload->code ? nullptr : make_answer(daemon);
 
 	if (result)
 		log_line(LOG_INFO, "reloaded");
@@ -95,7 +95,7 @@ static void conclude(struct daemon *daemon)
 	if (reload->code)
 		reconcile_abandon(daemon);
 	else
-		reload->candidate = NULL;
+		reload->candidate = nullptr;
 	daemon_wait(daemon, bays_settled, finish);
 }
 
@@ -148,7 +148,7 @@ static const struct bioq_error stopping = { "bioqd is stopping" };
 void reload_request(struct daemon *daemon, struct control_call *call)
 {
 	struct reload *reload = daemon->reload;
-	struct caller *caller = reload && call ? malloc(sizeof(*caller)) : NULL;
+	struct caller *caller = reload && call ? malloc(sizeof(*caller)) : nullptr;
 
 	if (call && !caller) {
 		control_refuse(call, reload ? &(struct bioq_error){ "out of memory" } : &stopping);
@@ -184,8 +184,8 @@ void reload_end(struct daemon *daemon)
 	struct reload *reload = daemon->reload;
 
 	forget_attempt(daemon);
-	daemon->reload = NULL;
-	answer(&reload->served, NULL, &stopping);
-	answer(&reload->waiting, NULL, &stopping);
+	daemon->reload = nullptr;
+	answer(&reload->served, nullptr, &stopping);
+	answer(&reload->waiting, nullptr, &stopping);
 	free(reload);
 }

@@ -5,7 +5,7 @@
 
 int reload_init(struct daemon *daemon);
 
-/* `call` may be NULL.  It is answered by a reload that reads the file after this moment. */
+/* `call` may be nullptr.  It is answered by a reload that reads the file after this moment. */
 void reload_request(struct daemon *daemon, struct control_call *call);
 
 /* For a daemon that has just begun to run: takes up what was asked meanwhile. */

@@ -22,7 +22,7 @@ enum {
 	PATH_BYTES_MAX = 100 /* the kernel's 107, less a dot and a process id in hex */
 };
 
-#define UNCHANGED ((id_t)-1)
+#define UNCHANGED ((id_t) - 1)
 
 struct access {
 	uid_t owner;

@@ -3,27 +3,44 @@
 
 #include <bsd/sys/queue.h>
 #include <bsd/sys/tree.h>
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/param.h>
 
-#define KIB UINT64_C(1024)
-#define MIB (1024 * KIB)
-#define GIB (1024 * MIB)
-#define TIB (1024 * GIB)
+constexpr uint64_t KIB = 1024;
+constexpr uint64_t MIB = 1024 * KIB;
+constexpr uint64_t GIB = 1024 * MIB;
+constexpr uint64_t TIB = 1024 * GIB;
 
-#define NS_PER_US UINT64_C(1000)
-#define NS_PER_MS (1000 * NS_PER_US)
-#define NS_PER_S (1000 * NS_PER_MS)
+constexpr uint64_t NS_PER_US = 1000;
+constexpr uint64_t NS_PER_MS = 1000 * NS_PER_US;
+constexpr uint64_t NS_PER_S = 1000 * NS_PER_MS;
 
 /* A time later than any other. */
-#define BIOQ_NEVER UINT64_MAX
+constexpr uint64_t BIOQ_NEVER = UINT64_MAX;
 
-#define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
-#define container_of(pointer, type, member)                                                        \
-	((type *)(void *)((char *)(pointer)-offsetof(type, member)))
+#define ARRAY_SIZE(array) _Countof(array)
 #define PRINTF_LIKE(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
+
+/* Refuses a pointer that is not of the member's type. */
+#define container_of(pointer, type, member)                                                        \
+	((type *)(void *)((char *)(1 ? (pointer) : &((type *)nullptr)->member) -                   \
+			  offsetof(type, member)))
+
+/* Unlike the C library's, these evaluate each argument once.  The copies keep their types, so
+ * -Wsign-compare still sees a signed value compared with an unsigned one. */
+#undef MIN
+#undef MAX
+#define MIN(a, b) EXTREME(a, <, b, __COUNTER__)
+#define MAX(a, b) EXTREME(a, >, b, __COUNTER__)
+#define CLAMP(value, least, most) MIN(MAX(value, least), most)
+#define EXTREME(a, op, b, unique) EXTREME_NAMED(a, op, b, unique)
+#define EXTREME_NAMED(a, op, b, unique)                                                            \
+	({                                                                                         \
+		auto const left##unique = (a);                                                     \
+		auto const right##unique = (b);                                                    \
+		left##unique op right##unique ? left##unique : right##unique;                      \
+	})
 
 /* Defines the functions of a red-black tree, private to the file. */
 #define BIOQ_TREE(head, type, field, compare)                                                      \

@@ -1,6 +1,6 @@
 /* members.h - short ways to fill and read json-c objects.
  *
- * A member that is missing reads as empty, zero or false, and so does any member of NULL.
+ * A member that is missing reads as empty, zero or false, and so does any member of nullptr.
  */
 #pragma once
 
@@ -9,14 +9,14 @@
 
 #include "lib/stats/format.h"
 
-/* Each put and append takes over `value`, and returns it; or NULL without memory. */
+/* Each put and append takes over `value`, and returns it; or nullptr without memory. */
 static inline struct json_object *put_member(struct json_object *object, const char *key,
 					     struct json_object *value)
 {
 	if (object && json_object_object_add(object, key, value) == 0)
 		return value;
 	json_object_put(value);
-	return NULL;
+	return nullptr;
 }
 
 static inline struct json_object *append_item(struct json_object *array, struct json_object *value)
@@ -24,7 +24,7 @@ static inline struct json_object *append_item(struct json_object *array, struct 
 	if (array && json_object_array_add(array, value) == 0)
 		return value;
 	json_object_put(value);
-	return NULL;
+	return nullptr;
 }
 
 static inline struct json_object *put_object(struct json_object *object, const char *key)
@@ -113,24 +113,24 @@ static inline size_t array_length(const struct json_object *array)
 	return json_object_is_type(array, json_type_array) ? json_object_array_length(array) : 0;
 }
 
-/* NULL past the end. */
+/* nullptr past the end. */
 static inline struct json_object *array_item(const struct json_object *array, size_t index)
 {
-	return index < array_length(array) ? json_object_array_get_idx(array, index) : NULL;
+	return index < array_length(array) ? json_object_array_get_idx(array, index) : nullptr;
 }
 
 /* Declares `item`, and stops at a null.  Leave the loop with return, not break. */
 #define ARRAY_FOREACH(item, array)                                                                 \
 	for (size_t item##_at = 0; array_item(array, item##_at); item##_at++)                      \
 		for (struct json_object * (item) = array_item(array, item##_at); (item);           \
-		     (item) = NULL)
+		     (item) = nullptr)
 
-/* The first object of the array whose member `key` is `text`, or NULL. */
+/* The first object of the array whose member `key` is `text`, or nullptr. */
 static inline struct json_object *array_find(const struct json_object *array, const char *key,
 					     const char *text)
 {
 	ARRAY_FOREACH(item, array)
 		if (strcmp(get_text(item, key), text) == 0)
 			return item;
-	return NULL;
+	return nullptr;
 }

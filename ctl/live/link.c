@@ -88,13 +88,13 @@ ssize_t link_receive(struct link *link)
 const char *link_take_line(struct link *link, size_t *length)
 {
 	if (link->start == link->end)
-		return NULL;
+		return nullptr;
 
 	const char *line = link->buffer + link->start;
 	const char *newline = memchr(line, '\n', link->end - link->start);
 
 	if (!newline)
-		return NULL;
+		return nullptr;
 	*length = newline + 1 - line;
 	link->start += *length;
 	return line;
@@ -105,7 +105,7 @@ static struct json_object *parse(const char *line, size_t length)
 	struct json_tokener *tokener = json_tokener_new();
 
 	if (!tokener)
-		return NULL;
+		return nullptr;
 
 	struct json_object *reply = json_tokener_parse_ex(tokener, line, (int)length);
 
@@ -146,7 +146,7 @@ static int await_reply(struct link *link, struct json_object **reply, struct bio
 struct json_object *link_ask(struct link *link, struct json_object *request,
 			     struct bioq_error *error)
 {
-	struct json_object *reply = NULL;
+	struct json_object *reply = nullptr;
 	int code = link->fd < 0 ? connect_to_daemon(link, error) : 0;
 
 	if (!code) {
@@ -162,5 +162,5 @@ struct json_object *link_ask(struct link *link, struct json_object *request,
 		return reply;
 	json_object_put(reply);
 	link_close(link);
-	return NULL;
+	return nullptr;
 }

@@ -18,7 +18,7 @@ struct link {
 
 #define LINK_TO(control_path) ((struct link){ .path = (control_path), .fd = -1 })
 
-/* Connects if need be, and returns the reply.  NULL if there is none, or it is a refusal. */
+/* Connects if need be, and returns the reply.  nullptr if there is none, or it is a refusal. */
 struct json_object *link_ask(struct link *link, struct json_object *request,
 			     struct bioq_error *error);
 void link_close(struct link *link);
@@ -28,5 +28,6 @@ void link_close(struct link *link);
 int link_send(struct link *link, const char *text);
 ssize_t link_receive(struct link *link);
 
-/* Takes the next whole line of what has been received, with its newline; NULL if there is none. */
+/* Takes the next whole line of what has been received, with its newline; nullptr if there is none.
+ */
 const char *link_take_line(struct link *link, size_t *length);

@@ -20,12 +20,12 @@ static const struct known_option {
 	{ 'e', "export", "GLOB", "only these exports" },
 	{ 'o', "op", "OP,...", "only read, write, flush, trim, zero or extents" },
 	{ 's', "slower-than", "TIME", "only requests that took this long, like 50ms" },
-	{ 'S', "scattered", NULL, "leave out the requests of streams" },
+	{ 'S', "scattered", nullptr, "leave out the requests of streams" },
 	{ 'n', "count", "N", "stop after so many" },
 	{ 't', "duration", "TIME", "stop after so long, like 30s" },
-	{ 'x', "wide", NULL, "every column, even on a narrow terminal" },
-	{ 'y', "skip-first", NULL, "leave out the first report, which counts from the start" },
-	{ 'h', "help", NULL, "this text" },
+	{ 'x', "wide", nullptr, "every column, even on a narrow terminal" },
+	{ 'y', "skip-first", nullptr, "leave out the first report, which counts from the start" },
+	{ 'h', "help", nullptr, "this text" },
 };
 
 static bool takes(const struct live_command *command, char letter)
@@ -151,7 +151,7 @@ static int apply_option(struct query *query, int letter, char *value, const char
 static int read_options_and_run(struct query *query, int argc, char **argv)
 {
 	const struct live_command *command = query->command;
-	struct option long_options[ARRAY_SIZE(known_options) + 1] = { 0 }, *next = long_options;
+	struct option long_options[ARRAY_SIZE(known_options) + 1] = {}, *next = long_options;
 	char short_options[2 * ARRAY_SIZE(known_options) + 2] = ":", *end = short_options + 1;
 
 	for (size_t i = 0; i < ARRAY_SIZE(known_options); i++) {
@@ -159,13 +159,14 @@ static int read_options_and_run(struct query *query, int argc, char **argv)
 
 		if (!takes(command, option->letter))
 			continue;
-		*next++ = (struct option){ option->name, !!option->argument, NULL, option->letter };
+		*next++ = (struct option){ option->name, !!option->argument, nullptr,
+					   option->letter };
 		*end++ = option->letter;
 		if (option->argument)
 			*end++ = ':';
 	}
 	for (int letter;
-	     (letter = getopt_long(argc, argv, short_options, long_options, NULL)) > 0;) {
+	     (letter = getopt_long(argc, argv, short_options, long_options, nullptr)) > 0;) {
 		if (letter == 'h') {
 			print_help(command);
 			return 0;
@@ -235,7 +236,7 @@ static void sleep_until(uint64_t ns)
 {
 	const struct timespec due = { (time_t)(ns / NS_PER_S), (long)(ns % NS_PER_S) };
 
-	clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &due, NULL);
+	clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &due, nullptr);
 }
 
 int query_repeat(struct query *query, void (*print)(const struct query *, struct json_object *))
@@ -253,7 +254,7 @@ int query_repeat(struct query *query, void (*print)(const struct query *, struct
 	uint64_t due_ns = ctl_now_ns();
 
 	for (bool skip = query->skip_first; !status && count; skip = false) {
-		status = query_print(query, skip ? NULL : print);
+		status = query_print(query, skip ? nullptr : print);
 		count -= !skip;
 		if (status || !count || fflush(stdout) != 0)
 			break;

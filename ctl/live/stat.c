@@ -9,7 +9,7 @@ static const char headings[] = "DRIVE EXPORT OP REQ/S BYTES/S SIZE DEPTH BUSY SH
 static const char least_needed[] = "Q-P50 D-P50,Q-MAX D-MAX,Q-P99 D-P99,P50,SIZE,DEPTH,"
 				   "OLDEST,MISSES,MAX,MEAN,BUSY,ERRORS";
 
-/* `subject` is the drive or one of its exports.  `op` may be NULL, for one that was idle. */
+/* `subject` is the drive or one of its exports.  `op` may be nullptr, for one that was idle. */
 static void add_row(struct table *table, struct json_object *drive, struct json_object *subject,
 		    const char *op_name, struct json_object *op)
 {
@@ -48,7 +48,7 @@ static void add_rows(struct table *table, struct json_object *drive, struct json
 	json_object_object_foreachC(ops, op)
 		add_row(table, drive, subject, op.key, op.val);
 	if (!json_object_object_length(ops))
-		add_row(table, drive, subject, "", NULL);
+		add_row(table, drive, subject, "", nullptr);
 }
 
 static void print_table(const struct query *query, struct json_object *reply)

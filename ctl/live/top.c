@@ -54,7 +54,7 @@ static struct top_drive *claim_drive(struct top *top, const char *name)
 	for (size_t i = 0; i < top->drive_count; i++) {
 		drive = top->drives[i];
 		if (drive && strcmp(drive->name, name) == 0) {
-			top->drives[i] = NULL;
+			top->drives[i] = nullptr;
 			return drive;
 		}
 	}
@@ -90,8 +90,9 @@ static void sort_drives(struct top *top, const char *selected_name)
 		struct top_drive *drive = top->drives[i];
 		const double keys[TOP_ORDER_COUNT] = {
 			[TOP_BY_BUSY] = get_real(drive->figures, "busy_percent"),
-			[TOP_BY_LATENCY] = (double)MAX(top_traffic_of(drive->figures, NULL).p99_ns,
-						       get_time_ns(drive->figures, "oldest_us")),
+			[TOP_BY_LATENCY] =
+				(double)MAX(top_traffic_of(drive->figures, nullptr).p99_ns,
+					    get_time_ns(drive->figures, "oldest_us")),
 		};
 
 		drive->sort_key = keys[top->order];
@@ -141,7 +142,7 @@ static void take_replies(struct top *top, struct json_object *status, struct jso
 static void refresh_figures(struct top *top, struct query *query)
 {
 	bool connected = query->link.fd >= 0;
-	struct json_object *status = NULL, *stat;
+	struct json_object *status = nullptr, *stat;
 
 	put_text(query->request, "command", "stat");
 	put_flag(query->request, "histograms", true);
@@ -224,7 +225,7 @@ static void watch(struct top *top, struct query *query)
 
 static int show(struct top *top, struct query *query)
 {
-	SCREEN *screen = newterm(NULL, stdout, stdin);
+	SCREEN *screen = newterm(nullptr, stdout, stdin);
 
 	if (!screen)
 		return ctl_fail("this kind of terminal is unknown; set TERM, or use bioqctl stat");

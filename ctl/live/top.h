@@ -13,7 +13,7 @@ struct top_drive {
 	char name[BIOQ_NAME_SIZE];
 	size_t position;	     /* in the configuration */
 	struct json_object *status;  /* its entries in the latest replies */
-	struct json_object *figures; /* perhaps NULL */
+	struct json_object *figures; /* perhaps nullptr */
 	double sort_key;
 
 	/* Requests by total time, for the latest interval first. */
@@ -50,7 +50,7 @@ struct top_traffic {
 	uint64_t p99_ns;
 };
 
-/* `op` is "read", "write", or NULL for both. */
+/* `op` is "read", "write", or nullptr for both. */
 struct top_traffic top_traffic_of(struct json_object *figures, const char *op);
 
 void top_draw(struct top *top);

@@ -162,7 +162,7 @@ static void draw_row(const struct top_drive *drive, const struct layout *layout,
 	if (strcmp(state, "online") != 0) {
 		put(row, left, style, "%c%-*s %s", mark, layout->name_width, name, state);
 	} else if (layout->panes > 1) {
-		struct traffic_cells all = cells_of(figures, NULL);
+		struct traffic_cells all = cells_of(figures, nullptr);
 
 		put(row, left, style, NARROW_ROW, mark, layout->name_width, name,
 		    queue_of(figures).text, all.requests.text, all.bytes.text, all.p99.text,
@@ -203,7 +203,7 @@ static void draw_list(struct top *top)
 	if (shown && top->selected >= top->first_shown + shown)
 		top->first_shown = top->selected + 1 - shown;
 	for (size_t i = 0; i < top->drive_count; i++) {
-		struct top_traffic traffic = top_traffic_of(top->drives[i]->figures, NULL);
+		struct top_traffic traffic = top_traffic_of(top->drives[i]->figures, nullptr);
 
 		requests_per_s += traffic.requests_per_s;
 		bytes_per_s += traffic.bytes_per_s;
@@ -290,7 +290,7 @@ static void draw_heat_column(const uint32_t counts[BIOQ_BANDS], unsigned lowest,
 			     int bottom, int column)
 {
 	static const char *const shades[] = { "░", "▒", "▓", "█" };
-	double shown[BIOQ_BANDS] = { 0 }, most = 0;
+	double shown[BIOQ_BANDS] = {}, most = 0;
 
 	for (unsigned band = 0; band < end; band++) {
 		shown[MAX(band, lowest)] += counts[band];

@@ -34,8 +34,8 @@ static void catch_signals(sigset_t *caught)
 	sigemptyset(caught);
 	sigaddset(caught, SIGINT);
 	sigaddset(caught, SIGTERM);
-	sigaction(SIGINT, &action, NULL);
-	sigaction(SIGTERM, &action, NULL);
+	sigaction(SIGINT, &action, nullptr);
+	sigaction(SIGTERM, &action, nullptr);
 }
 
 /* The longest part of the wait, whether it was in a stream, and how it failed. */
@@ -120,7 +120,7 @@ static void await_lines(struct trace *trace, const sigset_t *caught)
 	sigprocmask(SIG_BLOCK, caught, &usual);
 	bool timed_out = !left_ns || (!interrupted && ppoll(&readable, 1, &left, &usual) == 0);
 
-	sigprocmask(SIG_SETMASK, &usual, NULL);
+	sigprocmask(SIG_SETMASK, &usual, nullptr);
 	if (interrupted || timed_out) {
 		link_send(&trace->query->link, "{\"command\":\"stop\"}\n");
 		trace->stop_sent = true;

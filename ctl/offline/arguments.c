@@ -49,21 +49,21 @@ bool trace_arguments_parse(const struct trace_command *command, int argc, char *
 			   struct trace_options *options, int *status)
 {
 	const struct option known[] = {
-		{ "help", no_argument, NULL, 'h' },
-		{ "drive", required_argument, NULL, OPTION_DRIVE },
-		{ "from", required_argument, NULL, OPTION_FROM },
-		{ "to", required_argument, NULL, OPTION_TO },
-		{ "skip-bad-lines", no_argument, NULL, OPTION_SKIP },
+		{ "help", no_argument, nullptr, 'h' },
+		{ "drive", required_argument, nullptr, OPTION_DRIVE },
+		{ "from", required_argument, nullptr, OPTION_FROM },
+		{ "to", required_argument, nullptr, OPTION_TO },
+		{ "skip-bad-lines", no_argument, nullptr, OPTION_SKIP },
 		command->options[0],
 		command->options[1],
-		{ 0 },
+		{},
 	};
 	struct bioq_error error;
 	int option, code = 0;
 
 	*options = (struct trace_options){ .to_ns = BIOQ_NEVER };
 	while (!code &&
-	       (option = getopt_long(argc, argv, command->short_options, known, NULL)) >= 0) {
+	       (option = getopt_long(argc, argv, command->short_options, known, nullptr)) >= 0) {
 		if (option == 'h') {
 			printf("%s%s", command->help, shared_help);
 			*status = 0;

@@ -54,7 +54,7 @@ struct blk_pairer *blk_pairer_new(blk_finished_fn *finished, void *context)
 	struct blk_pairer *pairer = calloc(1, sizeof(*pairer));
 
 	if (!pairer)
-		return NULL;
+		return nullptr;
 	pairer->finished = finished;
 	pairer->context = context;
 	TAILQ_INIT(&pairer->ages);
@@ -179,7 +179,7 @@ static struct pending *find_exact(struct blk_pairer *pairer, const struct blk_ev
 	     each = RB_NEXT(places, &pairer->places, each))
 		if (each->bytes == event->bytes && (event->action == 'C' || each->unsent_bytes))
 			return each;
-	return NULL;
+	return nullptr;
 }
 
 /* Each byte of the event counts for one request, though several may have asked for it. */

@@ -14,7 +14,7 @@ struct blk_pairer;
 typedef int blk_finished_fn(void *context, const char *device, const char *process,
 			    const struct bioq_record *record);
 
-/* NULL without memory. */
+/* nullptr without memory. */
 struct blk_pairer *blk_pairer_new(blk_finished_fn *finished, void *context);
 void blk_pairer_free(struct blk_pairer *pairer);
 

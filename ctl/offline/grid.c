@@ -11,7 +11,7 @@ static void combine(const struct grid *grid, uint32_t *cell, uint32_t weight)
 static void halve_line(const struct grid *grid, const struct grid_axis *axis, uint32_t *line,
 		       size_t size, size_t stride)
 {
-	uint32_t joined[GRID_COLUMNS] = { 0 };
+	uint32_t joined[GRID_COLUMNS] = {};
 
 	for (uint64_t cell = axis->first; cell <= axis->last; cell++)
 		combine(grid, &joined[cell / 2 % size], line[cell % size * stride]);

@@ -16,7 +16,7 @@ enum {
 
 struct trace_options {
 	const char *path;  /* "-" is standard input */
-	const char *drive; /* NULL: all of them */
+	const char *drive; /* nullptr: all of them */
 	uint64_t from_ns;  /* since trace.origin_ns */
 	uint64_t to_ns;
 	bool skip_bad_lines;

@@ -57,7 +57,7 @@ static int refuse_binary(const struct reader *reader, struct bioq_error *error)
 /* Rewrites one line on a terminal, and adds a line now and then to a log. */
 static void show_progress(struct reader *reader)
 {
-	time_t now = time(NULL);
+	time_t now = time(nullptr);
 	char share[16] = "";
 
 	if (now < reader->show_at)
@@ -146,7 +146,7 @@ int lines_read(const char *path, const char *name, int (*take)(void *context, st
 	       void *context, struct bioq_error *error)
 {
 	int fd = strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
-	struct reader reader = { fd, name, take, context, .show_at = time(NULL) + 2 };
+	struct reader reader = { fd, name, take, context, .show_at = time(nullptr) + 2 };
 	struct sigaction before;
 	struct stat status;
 
@@ -159,7 +159,7 @@ int lines_read(const char *path, const char *name, int (*take)(void *context, st
 	int code = read_to_end(&reader, error);
 
 	if (S_ISFIFO(status.st_mode))
-		sigaction(SIGINT, &before, NULL);
+		sigaction(SIGINT, &before, nullptr);
 	if (reader.progress_on_screen)
 		fputs("\033[K", stderr);
 	close(fd);

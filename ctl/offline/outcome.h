@@ -17,7 +17,7 @@ struct figures {
 
 struct outcome {
 	uint64_t elapsed_ns;
-	struct figures *tenants[TRACE_SOURCES_MAX]; /* NULL, or one for each kind */
+	struct figures *tenants[TRACE_SOURCES_MAX]; /* nullptr, or one for each kind */
 };
 
 /* Makes room for the tenant's figures, unless there is.  False without memory. */

@@ -246,11 +246,11 @@ static unsigned put_drives(FILE *out, const struct survey *survey)
 
 char *page_make(const struct survey *survey, size_t *length)
 {
-	char *page = NULL;
+	char *page = nullptr;
 	FILE *out = open_memstream(&page, length);
 
 	if (!out)
-		return NULL;
+		return nullptr;
 	put_opening(out, survey);
 
 	unsigned left_out = survey->trace.drive_count - put_drives(out, survey);
@@ -263,7 +263,7 @@ char *page_make(const struct survey *survey, size_t *length)
 	fputs("</body></html>\n", out);
 	if (ferror(out) | fclose(out)) {
 		free(page);
-		return NULL;
+		return nullptr;
 	}
 	return page;
 }

@@ -5,6 +5,6 @@
 
 #define PAGE_BYTES_MAX (2 * MIB)
 
-/* Every drive gets a row, and the busiest get pictures while there is room.  NULL without memory;
- * free() it. */
+/* Every drive gets a row, and the busiest get pictures while there is room.  nullptr without
+ * memory; free() it. */
 char *page_make(const struct survey *survey, size_t *length);

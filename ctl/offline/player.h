@@ -19,7 +19,7 @@ int player_add_tenant(struct player *player, unsigned tenant,
 		      const struct bioq_export_settings *settings);
 void player_release(struct player *player);
 
-/* The working space of a play, which players use in turn.  NULL without memory; free() it. */
+/* The working space of a play, which players use in turn.  nullptr without memory; free() it. */
 struct stage *stage_new(void);
 
 /* Goes on from the last plan, keeping what the scheduler has learned, until all is answered. */

@@ -42,7 +42,7 @@ static int add_drive(struct replay *replay, unsigned index)
 	return code;
 }
 
-/* `export` is NULL for blkparse's trace, which has none. */
+/* `export` is nullptr for blkparse's trace, which has none. */
 static int add_tenant(struct replay *replay, struct replay_drive *drive, const char *export)
 {
 	struct bioq_export_settings settings = replay->export_settings;
@@ -54,7 +54,7 @@ static int add_tenant(struct replay *replay, struct replay_drive *drive, const c
 
 		if (strcmp(replay->settings[i].export, export) == 0)
 			replay->settings[i].used = !bioq_settings_assign(
-				NULL, &settings, replay->settings[i].assignment, &unused);
+				nullptr, &settings, replay->settings[i].assignment, &unused);
 	}
 	for (unsigned policy = replay->first_policy; !code && policy <= replay->last_policy;
 	     policy++)
@@ -74,7 +74,7 @@ static int take_request(void *context, const struct trace_request *request)
 	/* bioqd never learns which process asked, so neither does the scheduler here. */
 	struct replay_drive *drive = replay->drives[index];
 	const char *export =
-		replay->trace.from_blkparse ? NULL : request->drive->sources[request->source];
+		replay->trace.from_blkparse ? nullptr : request->drive->sources[request->source];
 	unsigned tenant = export ? request->source : 0;
 	uint64_t arrived_ns = MAX(record->timing.arrived_ns, drive->played_until_ns);
 

@@ -19,7 +19,7 @@ static int set_for_export(struct replay *replay, const char *export, const char 
 			  struct bioq_error *error)
 {
 	struct bioq_export_settings trial = replay->export_settings;
-	int code = bioq_settings_assign(NULL, &trial, colon + 1, error);
+	int code = bioq_settings_assign(nullptr, &trial, colon + 1, error);
 
 	if (code < 0)
 		return code;
@@ -64,12 +64,12 @@ static int take_option(void *context, int option, const char *value, struct bioq
 
 int command_replay(const struct ctl_options *options, int argc, char **argv)
 {
-	struct replay replay = { 0 };
+	struct replay replay = {};
 	const struct trace_command command = {
 		.help = help,
 		.short_options = ":h",
-		.options = { { "set", required_argument, NULL, 's' },
-			     { "model", required_argument, NULL, 'm' } },
+		.options = { { "set", required_argument, nullptr, 's' },
+			     { "model", required_argument, nullptr, 'm' } },
 		.take = take_option,
 		.context = &replay,
 	};

@@ -82,11 +82,13 @@ static void print_json(const struct trace *trace)
 
 int command_report(const struct ctl_options *options, int argc, char **argv)
 {
-	const char *output = NULL;
-	const struct trace_command command = {
-		help, ":ho:", { { "output", required_argument, NULL, 'o' } }, take_output, &output
-	};
-	struct survey survey = { 0 };
+	const char *output = nullptr;
+	const struct trace_command command = { help,
+					       ":ho:",
+					       { { "output", required_argument, nullptr, 'o' } },
+					       take_output,
+					       &output };
+	struct survey survey = {};
 	struct bioq_error error;
 	int status;
 

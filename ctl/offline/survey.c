@@ -47,7 +47,7 @@ static struct drive_survey *new_drive_survey(const struct trace_drive *drive)
 	struct drive_survey *survey = calloc(1, sizeof(*survey));
 
 	if (!survey)
-		return NULL;
+		return nullptr;
 	survey->drive = drive;
 	survey->heat.x.shift = survey->offsets.x.shift = 10; /* a microsecond */
 	survey->offsets.y.shift = 12;

@@ -46,7 +46,7 @@ static const struct bioq_section *find_drive(const struct bioq_config *config,
 		    (has_word(links, path) || strcmp(disk_name(path).text, kernel_name) == 0))
 			return drive;
 	}
-	return NULL;
+	return nullptr;
 }
 
 /* These come from what is stored on the disk, and so they belong to the export. */
@@ -62,7 +62,8 @@ static void print_udev_properties(const struct bioq_config *config)
 {
 	char *links = getenv("DEVLINKS") ?: "";
 	struct disk_text disk = disk_name(getenv("DEVNAME") ?: "");
-	const struct bioq_section *drive = *disk.text ? find_drive(config, disk.text, links) : NULL;
+	const struct bioq_section *drive =
+		*disk.text ? find_drive(config, disk.text, links) : nullptr;
 
 	/* Taking its names from a disk in use would make systemd unmount it. */
 	if (!drive || disk_in_use(disk.text))

@@ -114,7 +114,7 @@ static void visit_matches(const char *prefix, const char *name, const char *suff
 	glob_t matches;
 
 	snprintf(pattern, sizeof(pattern), "%s/%s/%s", prefix, name, suffix);
-	if (glob(pattern, 0, NULL, &matches) != 0)
+	if (glob(pattern, 0, nullptr, &matches) != 0)
 		return;
 	for (size_t i = 0; i < matches.gl_pathc; i++)
 		visit(context, resolved_basename(matches.gl_pathv[i]).text);
@@ -137,7 +137,7 @@ static bool share_btrfs(const char *name, const char *other)
 	glob_t matches;
 
 	snprintf(pattern, sizeof(pattern), "/sys/fs/btrfs/*/devices/%s", name);
-	if (glob(pattern, 0, NULL, &matches) != 0)
+	if (glob(pattern, 0, nullptr, &matches) != 0)
 		return false;
 	snprintf(path, sizeof(path), "%s/%s", dirname(matches.gl_pathv[0]), other);
 	globfree(&matches);

@@ -59,7 +59,7 @@ static bool find_lasting_path(struct new_drive *drive)
 	for (size_t p = 0; p < ARRAY_SIZE(patterns) && !found; p++) {
 		glob_t links;
 
-		if (glob(patterns[p], 0, NULL, &links) != 0)
+		if (glob(patterns[p], 0, nullptr, &links) != 0)
 			continue;
 		for (size_t i = 0; i < links.gl_pathc && !found; i++) {
 			found = !strcmp(disk_name(links.gl_pathv[i]).text, drive->kernel_name.text);
@@ -203,16 +203,16 @@ static int print_additions(struct bioq_config *config, char **paths, const char 
 int command_init(const struct ctl_options *options, int argc, char **argv)
 {
 	static const struct option known[] = {
-		{ "via", required_argument, NULL, 'v' },
-		{ "config", required_argument, NULL, 'c' },
-		{ "help", no_argument, NULL, 'h' },
-		{ 0 },
+		{ "via", required_argument, nullptr, 'v' },
+		{ "config", required_argument, nullptr, 'c' },
+		{ "help", no_argument, nullptr, 'h' },
+		{},
 	};
-	const char *config_path = SYSCONFDIR "/bioqd.conf", *via = NULL;
+	const char *config_path = SYSCONFDIR "/bioqd.conf", *via = nullptr;
 	bool misused = options->json;
 
 	optind = 0;
-	for (int option; (option = getopt_long(argc, argv, "h", known, NULL)) != -1;) {
+	for (int option; (option = getopt_long(argc, argv, "h", known, nullptr)) != -1;) {
 		if (option == 'h')
 			return fputs(usage, stdout) < 0;
 		if (option == 'c')

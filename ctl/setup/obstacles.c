@@ -49,8 +49,8 @@ static void report_membership(const char *path)
 	if (!probe)
 		return;
 	if (blkid_do_safeprobe(probe) == 0) {
-		blkid_probe_lookup_value(probe, "TYPE", &type, NULL);
-		blkid_probe_lookup_value(probe, "LABEL", &label, NULL);
+		blkid_probe_lookup_value(probe, "TYPE", &type, nullptr);
+		blkid_probe_lookup_value(probe, "LABEL", &label, nullptr);
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(members); i++) {
 		if (strcmp(type, members[i].type) == 0)
@@ -87,14 +87,14 @@ void report_obstacles(const char *path, const char *name)
 	report_membership(path);
 	if (!*name)
 		return;
-	disk_visit_partitions(name, report_partition, NULL);
+	disk_visit_partitions(name, report_partition, nullptr);
 	if (strcmp(disk_attribute(disk_whole(name).text, "queue/rotational").text, "0") == 0)
 		warnx("%s calls itself solid-state; bioqd helps only disks that seek", path);
 }
 
 static bool lists_ublk(const char *release, const char *list)
 {
-	char path[PATH_MAX], *line = NULL;
+	char path[PATH_MAX], *line = nullptr;
 	size_t capacity = 0;
 	bool found = false;
 
@@ -103,7 +103,7 @@ static bool lists_ublk(const char *release, const char *list)
 	if (!file)
 		return false;
 	while (!found && getline(&line, &capacity, file) > 0)
-		found = strstr(line, "/ublk_drv.ko") != NULL;
+		found = strstr(line, "/ublk_drv.ko") != nullptr;
 	free(line);
 	fclose(file);
 	return found;

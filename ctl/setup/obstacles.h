@@ -1,8 +1,6 @@
 /* obstacles.h - what stands between a disk and bioqd, as notes on standard error. */
 #pragma once
 
-#include <stdbool.h>
-
 /* `name` is the kernel's name for the device at `path`, or empty if that is a file. */
 void report_obstacles(const char *path, const char *name);
 

@@ -61,7 +61,7 @@ static uint64_t disk_number(const struct device *device, const char *name, uint6
 {
 	struct attribute value = disk_text(device, name);
 
-	return *value.text ? strtoull(value.text, NULL, 10) : otherwise;
+	return *value.text ? strtoull(value.text, nullptr, 10) : otherwise;
 }
 
 static bool disk_says(const struct device *device, const char *name, const char *text)
@@ -261,7 +261,7 @@ void device_release(struct device *device)
 const char *device_absence(const struct device *device, uint64_t size_bytes)
 {
 	if (device->folder < 0)
-		return NULL;
+		return nullptr;
 	if (faccessat(device->folder, "dev", F_OK, 0) < 0 && errno == ENOENT)
 		return "the device was removed";
 	if (disk_says(device, "device/state", "offline"))
@@ -269,9 +269,9 @@ const char *device_absence(const struct device *device, uint64_t size_bytes)
 
 	struct attribute sectors = read_attribute(device->folder, "size");
 
-	if (*sectors.text && strtoull(sectors.text, NULL, 10) * SYSFS_SECTOR_BYTES < size_bytes)
+	if (*sectors.text && strtoull(sectors.text, nullptr, 10) * SYSFS_SECTOR_BYTES < size_bytes)
 		return "the device has shrunk, or lost its medium";
-	return NULL;
+	return nullptr;
 }
 
 int device_trim(int fd, const struct backend_io *io)

@@ -20,7 +20,7 @@ int device_describe(struct device *device, int fd, struct backend_info *info,
 void device_take_over(struct device *device, const char *path);
 void device_release(struct device *device);
 
-/* Why the device is gone, or NULL if it is still there.  It does not touch the device itself. */
+/* Why the device is gone, or nullptr if it is still there.  It does not touch the device itself. */
 const char *device_absence(const struct device *device, uint64_t size_bytes);
 
 /* Whether the kernel takes the disk with this number to be a spinning one. */

@@ -37,7 +37,7 @@ static const struct bioq_setting option_keys[] = {
 	{ OPTION(memory, BYTES), .max = TIB },
 	{ OPTION(keep_data, BOOL) },
 	{ OPTION(power_cuts, COUNT), .min = 1, .max = UINT32_MAX },
-	{ 0 },
+	{},
 };
 
 struct emulated_slot {

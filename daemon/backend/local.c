@@ -272,7 +272,7 @@ static void stop(struct backend *backend, struct message *stopped)
 
 	local->stopped = stopped;
 	if (local->listening)
-		io_uring_prep_cancel(loop_sqe(backend->host->loop, NULL), &local->uevent_op, 0);
+		io_uring_prep_cancel(loop_sqe(backend->host->loop, nullptr), &local->uevent_op, 0);
 	else
 		mailbox_post(&backend->host->loop->mailbox, stopped);
 }

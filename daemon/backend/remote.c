@@ -165,9 +165,9 @@ static void drop_link(struct remote *remote)
 {
 	/* A poll keeps the socket open. */
 	if (remote->readable.armed)
-		io_uring_prep_cancel(loop_sqe(loop_of(remote), NULL), &remote->readable.op, 0);
+		io_uring_prep_cancel(loop_sqe(loop_of(remote), nullptr), &remote->readable.op, 0);
 	if (remote->writable.armed)
-		io_uring_prep_cancel(loop_sqe(loop_of(remote), NULL), &remote->writable.op, 0);
+		io_uring_prep_cancel(loop_sqe(loop_of(remote), nullptr), &remote->writable.op, 0);
 	remote_link_close(&remote->link);
 	TAILQ_CONCAT(&remote->unsent, &remote->sent, link);
 	remote->server_leaving = false;
@@ -312,7 +312,7 @@ static void adopt_link(struct remote *remote)
 	}
 	log_line(LOG_NOTICE, "drive \"%s\": connected again", host->name);
 	remote->link = remote->new_link;
-	remote->new_link.nbd = NULL;
+	remote->new_link.nbd = nullptr;
 	remote->failing = false;
 	loop_defer(host->loop, &remote->pump);
 }

@@ -34,7 +34,7 @@ static void begin(struct remote_io *remote_io)
 
 static void end(struct remote_io *remote_io)
 {
-	count_answer(remote_io, &(int){ 0 });
+	count_answer(remote_io, &(int){});
 }
 
 /* A command that libnbd refuses has no callback. */
@@ -109,7 +109,7 @@ static void send_range(struct remote_io *remote_io, const struct remote_link *li
 		       uint64_t offset, uint64_t bytes, uint64_t piece_bytes)
 {
 	for (uint64_t sent = 0; sent < bytes && remote_io->error == 0; sent += piece_bytes)
-		check_sent(remote_io, send_piece(remote_io, link, data ? data + sent : NULL,
+		check_sent(remote_io, send_piece(remote_io, link, data ? data + sent : nullptr,
 						 offset + sent, MIN(bytes - sent, piece_bytes)));
 }
 
@@ -133,7 +133,7 @@ static void send_zero(struct remote_io *remote_io, const struct remote_link *lin
 	if ((io->flags & BIOQ_REQ_FAST_ZERO) && !link->info.can_fast_zero)
 		remote_io->error = -ENOTSUP;
 	else
-		send_range(remote_io, link, NULL, io->offset, io->bytes,
+		send_range(remote_io, link, nullptr, io->offset, io->bytes,
 			   link->can_zero ? RANGE_BYTES_MAX : written_bytes);
 }
 
@@ -149,7 +149,7 @@ void remote_io_send(struct remote_io *remote_io, const struct remote_link *link)
 	else if (io->op == BIOQ_OP_EXTENTS)
 		send_extents(remote_io, link);
 	else if (link->info.can_trim)
-		send_range(remote_io, link, NULL, io->offset, io->bytes, RANGE_BYTES_MAX);
+		send_range(remote_io, link, nullptr, io->offset, io->bytes, RANGE_BYTES_MAX);
 	end(remote_io);
 }
 

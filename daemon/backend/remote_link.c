@@ -132,5 +132,5 @@ void remote_link_close(struct remote_link *link)
 	if (nbd_aio_is_ready(link->nbd))
 		nbd_aio_disconnect(link->nbd, 0);
 	nbd_close(link->nbd);
-	link->nbd = NULL;
+	link->nbd = nullptr;
 }

@@ -6,7 +6,7 @@
 #include "daemon/backend/backend.h"
 
 struct remote_link {
-	struct nbd_handle *nbd; /* NULL: not connected */
+	struct nbd_handle *nbd; /* nullptr: not connected */
 	struct backend_info info;
 	uint64_t payload_bytes; /* the most that one read or write may carry */
 	bool can_flush;

@@ -12,7 +12,7 @@
 #include "lib/members.h"
 
 struct control_call {
-	struct control_client *client; /* NULL once that is closed */
+	struct control_client *client; /* nullptr once that is closed */
 };
 
 struct control_client {
@@ -35,14 +35,14 @@ struct control_client {
 
 char *control_reply_line(struct json_object *result)
 {
-	char *line = NULL;
+	char *line = nullptr;
 
 	put_count(result, "version", CONTROL_VERSION);
 	const char *text = json_object_to_json_string_ext(
 		result, JSON_C_TO_STRING_PLAIN | JSON_C_TO_STRING_NOSLASHESCAPE);
 
 	if (!result || !text || asprintf(&line, "%s\n", text) < 0)
-		line = NULL;
+		line = nullptr;
 	json_object_put(result);
 	return line;
 }
@@ -83,7 +83,7 @@ static int free_client(struct control_client *client)
 
 	watch(client, 0);
 	if (client->call)
-		client->call->client = NULL;
+		client->call->client = nullptr;
 	baselines_forget(&client->baselines);
 	TAILQ_REMOVE(&client->server->clients, client, link);
 	client->server->client_count--;
@@ -103,7 +103,7 @@ static bool send_reply(struct control_client *client)
 	client->reply_sent += sent;
 	if (client->reply_sent == client->reply_length) {
 		free(client->reply);
-		client->reply = NULL;
+		client->reply = nullptr;
 	}
 	return true;
 }
@@ -124,7 +124,7 @@ void control_reply(struct control_call *call, struct json_object *result)
 		json_object_put(result);
 		return;
 	}
-	client->call = NULL;
+	client->call = nullptr;
 	client->reply = control_reply_line(result);
 	if (!client->reply) {
 		control_client_close(client);
@@ -161,7 +161,7 @@ int control_take_socket(struct control_call *call, bool *sent_more)
 
 	skip_blank_lines(client);
 	*sent_more = client->input_used < client->input_length;
-	client->call = NULL;
+	client->call = nullptr;
 	free(call);
 	return free_client(client);
 }
@@ -253,7 +253,7 @@ static bool make_room(struct control_server *server, const struct bioq_error *wh
 void control_client_accept(struct control_server *server, int fd)
 {
 	struct bioq_error error = { "out of memory" };
-	struct control_client *client = NULL;
+	struct control_client *client = nullptr;
 	bool full = server->client_count == CONTROL_CLIENTS_MAX;
 
 	if (full)

@@ -60,7 +60,7 @@ void control_stop(struct daemon *daemon)
 	while (!TAILQ_EMPTY(&server->clients))
 		control_client_close(TAILQ_FIRST(&server->clients));
 	free(server);
-	daemon->control = NULL;
+	daemon->control = nullptr;
 }
 
 void control_export_added(struct daemon *daemon, struct export *export)

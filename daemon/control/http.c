@@ -25,7 +25,7 @@ static enum MHD_Result respond(struct MHD_Connection *connection, unsigned statu
 {
 	struct MHD_Response *response =
 		body ? MHD_create_response_from_buffer(strlen(body), body, MHD_RESPMEM_MUST_FREE)
-		     : NULL;
+		     : nullptr;
 
 	if (!response) {
 		free(body);
@@ -101,7 +101,7 @@ int http_start(struct control_server *server, struct bioq_error *error)
 	if (!http)
 		return bioq_fail(error, -ENOMEM, "out of memory");
 	http->daemon = daemon;
-	http->mhd = MHD_start_daemon(MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET, 0, NULL, NULL,
+	http->mhd = MHD_start_daemon(MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET, 0, nullptr, nullptr,
 				     answer, http, MHD_OPTION_CONNECTION_LIMIT, CONNECTIONS_MAX,
 				     MHD_OPTION_PER_IP_CONNECTION_LIMIT, CONNECTIONS_PER_HOST_MAX,
 				     MHD_OPTION_CONNECTION_TIMEOUT, IDLE_TIMEOUT_S, MHD_OPTION_END);
@@ -133,5 +133,5 @@ void http_stop(struct control_server *server)
 		MHD_stop_daemon(http->mhd);
 	}
 	free(http);
-	server->http = NULL;
+	server->http = nullptr;
 }

@@ -267,7 +267,7 @@ static bool fill_page(struct page *page, const struct daemon *daemon)
 
 char *metrics_render(const struct daemon *daemon)
 {
-	struct page page = { 0 };
+	struct page page = {};
 	bool whole = open_page(&page) && fill_page(&page, daemon);
 	size_t length = 0;
 
@@ -277,7 +277,7 @@ char *metrics_render(const struct daemon *daemon)
 		length += page.lengths[family];
 	}
 
-	char *text = whole ? malloc(length + 1) : NULL, *end = text;
+	char *text = whole ? malloc(length + 1) : nullptr, *end = text;
 
 	for (enum family family = 0; family < FAMILY_COUNT; family++) {
 		if (text)

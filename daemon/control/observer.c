@@ -26,7 +26,7 @@ int observer_add_drive(struct drive *drive)
 void observer_remove_drive(struct drive *drive)
 {
 	free(drive->observer);
-	drive->observer = NULL;
+	drive->observer = nullptr;
 }
 
 int observer_add_export(struct export *export)
@@ -43,7 +43,7 @@ void observer_remove_export(struct export *export)
 	while (export->observer && !LIST_EMPTY(&export->observer->taps))
 		observer_remove_tap(export, LIST_FIRST(&export->observer->taps));
 	free(export->observer);
-	export->observer = NULL;
+	export->observer = nullptr;
 }
 
 /* Requests drive the readings, so an idle drive wakes nobody. */
@@ -51,7 +51,7 @@ static __attribute__((cold)) void take_reading(struct drive *drive,
 					       const struct bioq_record *record)
 {
 	struct drive_observer *observer = drive->observer;
-	struct bioq_health_reading reading = { 0 };
+	struct bioq_health_reading reading = {};
 
 	observer->errors += bioq_record_failed(record);
 	reading.errors = observer->errors;

@@ -41,10 +41,10 @@ static const struct command {
 	  command_slow,
 	  { "drive", "export", "ops", "slower_than_us", "scattered", "count" } },
 	{ "trace", command_trace, { "drive", "export", "ops", "slower_than_us", "scattered" } },
-	{ "metrics", command_metrics, { NULL } },
+	{ "metrics", command_metrics, { nullptr } },
 	{ "get", command_get, { "name", "keys" } },
 	{ "set", command_set, { "name", "settings" } },
-	{ "reload", command_reload, { NULL } },
+	{ "reload", command_reload, { nullptr } },
 };
 
 static bool is_of_kind(struct json_object *value, enum kind kind)
@@ -100,7 +100,7 @@ static const struct command *find_command(const char *name, struct bioq_error *e
 		bioq_fail(error, -EINVAL, "\"command\" is missing; use one of");
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
 		add_choice(error, commands[i].name, i == 0);
-	return NULL;
+	return nullptr;
 }
 
 static int check_member(const struct command *command, const char *name, struct bioq_error *error)
@@ -125,19 +125,19 @@ static const struct command *check_request(struct json_object *request, struct b
 			error, -EPROTO,
 			"this bioqd speaks version %d of the protocol; after an upgrade, restart it",
 			CONTROL_VERSION);
-		return NULL;
+		return nullptr;
 	}
 	if (check_kinds(request, error))
-		return NULL;
+		return nullptr;
 
 	const struct command *command = find_command(get_text(request, "command"), error);
 	struct json_object_iter member;
 
 	if (!command)
-		return NULL;
+		return nullptr;
 	json_object_object_foreachC(request, member)
 		if (check_member(command, member.key, error))
-			return NULL;
+			return nullptr;
 	return command;
 }
 
@@ -147,7 +147,7 @@ static struct json_object *parse(const char *line, size_t length, struct bioq_er
 
 	if (!tokener) {
 		bioq_fail(error, -ENOMEM, "out of memory");
-		return NULL;
+		return nullptr;
 	}
 	json_tokener_set_flags(tokener, JSON_TOKENER_STRICT | JSON_TOKENER_VALIDATE_UTF8);
 
@@ -162,7 +162,7 @@ static struct json_object *parse(const char *line, size_t length, struct bioq_er
 			  : fault == json_tokener_continue ? "the line ends too soon"
 							   : json_tokener_error_desc(fault));
 		json_object_put(request);
-		request = NULL;
+		request = nullptr;
 	}
 	json_tokener_free(tokener);
 	return request;
@@ -173,7 +173,7 @@ void control_dispatch(struct daemon *daemon, struct control_call *call, const ch
 {
 	struct bioq_error error;
 	struct json_object *request = parse(line, length, &error);
-	const struct command *command = request ? check_request(request, &error) : NULL;
+	const struct command *command = request ? check_request(request, &error) : nullptr;
 
 	if (command)
 		command->run(daemon, call, request);

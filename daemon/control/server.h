@@ -37,7 +37,8 @@ struct baselines *control_baselines(struct control_call *call);
  * client had already sent more. */
 int control_take_socket(struct control_call *call, bool *sent_more);
 
-/* Takes over `result`, and returns the line that carries it, to be freed; NULL without memory. */
+/* Takes over `result`, and returns the line that carries it, to be freed; nullptr without memory.
+ */
 char *control_reply_line(struct json_object *result);
 
 /* request.c: checks a line, and runs its command. */
@@ -83,7 +84,7 @@ void baselines_forget(struct baselines *baselines);
 void tracers_follow(struct control_server *server, struct export *export);
 void tracers_close(struct control_server *server);
 
-/* metrics.c: Prometheus's text format, to be freed; NULL without memory. */
+/* metrics.c: Prometheus's text format, to be freed; nullptr without memory. */
 char *metrics_render(const struct daemon *daemon);
 
 /* http.c */

@@ -28,7 +28,7 @@ struct snapshot *snapshot_take(const struct daemon *daemon, struct drive *drive,
 		calloc(1, sizeof(*snapshot) + count * sizeof(snapshot->exports[0]));
 
 	if (!snapshot)
-		return NULL;
+		return nullptr;
 	snapshot->drive = drive;
 	snapshot->parts = parts;
 	TAILQ_FOREACH(export, &daemon->exports, link)
@@ -64,13 +64,13 @@ struct export *export_by_id(const struct daemon *daemon, uint32_t id)
 	TAILQ_FOREACH(export, &daemon->exports, link)
 		if (export->id == id)
 			return export;
-	return NULL;
+	return nullptr;
 }
 
 const char *name_of_blocker(const struct daemon *daemon, const struct bioq_record *record)
 {
 	uint32_t id = record->timing.behind_id;
-	const struct export *blocker = id ? export_by_id(daemon, id) : NULL;
+	const struct export *blocker = id ? export_by_id(daemon, id) : nullptr;
 
 	return blocker ? blocker->name : "";
 }

@@ -35,7 +35,7 @@ struct snapshot {
 	struct export_sample exports[];
 };
 
-/* NULL without memory; else free() it within this turn of the loop. */
+/* nullptr without memory; else free() it within this turn of the loop. */
 struct snapshot *snapshot_take(const struct daemon *daemon, struct drive *drive, unsigned parts);
 
 /* "online", "absent", "gone", or "stuck" if its thread did not answer. */
@@ -44,7 +44,7 @@ const char *snapshot_state(const struct snapshot *snapshot);
 /* How many NBD connections an export has. */
 unsigned export_connections(const struct export *export);
 
-/* NULL once it has been removed. */
+/* nullptr once it has been removed. */
 struct export *export_by_id(const struct daemon *daemon, uint32_t id);
 
 /* The name of the export that a request waited behind, or "". */

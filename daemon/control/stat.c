@@ -46,7 +46,7 @@ static struct baseline *take_baseline(struct baselines *baselines, uint32_t expo
 			return baseline;
 		}
 	}
-	return NULL;
+	return nullptr;
 }
 
 /* Keeps the sample as the next baseline, and leaves in it only what is new since the last. */

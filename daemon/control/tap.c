@@ -10,7 +10,7 @@ struct tap *tap_new(const struct export *export, const struct record_filter *fil
 	struct tap *tap = aligned_alloc(CACHE_LINE_BYTES, bytes);
 
 	if (!tap)
-		return NULL;
+		return nullptr;
 	/* The ring too, so that the drive's thread takes no page fault on it. */
 	memset(tap, 0, bytes);
 	memcpy(tap->drive_name, export->drive->name, BIOQ_NAME_SIZE);

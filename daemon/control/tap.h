@@ -40,7 +40,7 @@ struct tap { /* NOLINT(clang-analyzer-optin.performance.Padding): each side has 
 	_Alignas(CACHE_LINE_BYTES) struct tap_entry entries[];
 };
 
-/* Held by the caller alone.  NULL without memory. */
+/* Held by the caller alone.  nullptr without memory. */
 struct tap *tap_new(const struct export *export, const struct record_filter *filter,
 		    uint64_t capacity);
 void tap_hold(struct tap *tap);

@@ -80,7 +80,7 @@ void io_pass_buffer(struct io *from, struct io *to)
 	to->data =
 		(char *)to->buffer + (to->req.offset & (to->client->export->info.sector_bytes - 1));
 	if (from != to)
-		from->data = NULL;
+		from->data = nullptr;
 }
 
 void io_release(struct io *io)
@@ -91,7 +91,7 @@ void io_release(struct io *io)
 
 	pool_give(engine->pool, io->buffer);
 	io->client->held_bytes[io->buffer_use] -= io->buffer_bytes;
-	io->data = NULL;
+	io->data = nullptr;
 	if (engine->waiting_count)
 		loop_defer(&engine->drive->loop, &engine->share_task);
 }

@@ -16,7 +16,7 @@
 struct io {
 	struct bioq_req req; /* the client sets op, flags, offset (on the drive) and bytes */
 
-	/* NULL, or from io_reserve().  The byte at req.offset; for extents, a struct
+	/* nullptr, or from io_reserve().  The byte at req.offset; for extents, a struct
 	 * backend_extents. Once set, the client must io_release() it.  After an error it holds
 	 * stale bytes. */
 	void *data;

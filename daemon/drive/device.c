@@ -77,7 +77,7 @@ static void on_opened(struct worker_job *job)
 		.command_bytes = MIN(opening->info.max_request_bytes, IO_BYTES_MAX),
 	};
 
-	engine->opening = NULL;
+	engine->opening = nullptr;
 	engine->state = opening->outcome->code ? DEVICE_CLOSED : DEVICE_OPEN;
 	opening->message.run = on_opened_in_main;
 	if (engine->state == DEVICE_OPEN) {
@@ -190,7 +190,7 @@ static void on_closed(struct worker_job *job)
 {
 	struct engine *engine = container_of(job, struct engine, close_job);
 
-	engine->backend = NULL;
+	engine->backend = nullptr;
 	engine->state = DEVICE_CLOSED;
 	on_cache_lost(&engine->host);
 	device_advance(engine);

@@ -36,12 +36,12 @@ static void *drive_main(void *argument)
 
 	sem_post(&launch->settled);
 	if (code)
-		return NULL;
+		return nullptr;
 	loop_run(&drive->loop);
 	observer_remove_drive(drive);
 	loop_destroy(&drive->loop);
 	mailbox_post(drive->main_mailbox, &drive->engine->farewell);
-	return NULL;
+	return nullptr;
 }
 
 static int explain_start_failure(int code, struct bioq_error *error)
@@ -68,7 +68,7 @@ static int start_threads(struct drive *drive, struct bioq_error *error)
 		while (sem_wait(&launch.settled))
 			;
 		if ((code = launch.code))
-			pthread_join(drive->engine->thread, NULL);
+			pthread_join(drive->engine->thread, nullptr);
 	}
 	sem_destroy(&launch.settled);
 	if (code)
@@ -118,7 +118,7 @@ static void on_thread_ended(struct message *message)
 	struct engine *engine = container_of(message, struct engine, farewell);
 	struct outcome *outcome = engine->destroyed;
 
-	pthread_join(engine->thread, NULL);
+	pthread_join(engine->thread, nullptr);
 	worker_stop(&engine->drive->worker);
 	free_drive(engine->drive);
 	outcome->message.run(&outcome->message);

@@ -14,7 +14,7 @@ static void join_drive(struct drive *drive, void *argument)
 	export->tenant = bioq_tenant_new(drive->sched, export->id, &export->settings);
 	if (export->tenant && observer_add_export(export)) {
 		bioq_tenant_free(export->tenant);
-		export->tenant = NULL;
+		export->tenant = nullptr;
 	}
 	if (export->tenant) {
 		export->losses_reported = drive->engine->losses;

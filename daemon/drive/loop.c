@@ -159,7 +159,7 @@ static void submit_and_sleep(struct loop *loop)
 		struct __kernel_timespec wait = { .tv_nsec = GATHER_NS };
 
 		check_ring(io_uring_submit_and_wait_timeout(&loop->ring, &cqe, GATHERED_EVENTS_MAX,
-							    &wait, NULL));
+							    &wait, nullptr));
 	} else if (!first) {
 		check_ring(io_uring_submit_and_wait(&loop->ring, 1));
 	} else if (first->due_ns <= loop_clock(loop)) {
@@ -169,7 +169,7 @@ static void submit_and_sleep(struct loop *loop)
 		struct __kernel_timespec wait = { .tv_sec = (int64_t)(wait_ns / NS_PER_S),
 						  .tv_nsec = (int64_t)(wait_ns % NS_PER_S) };
 
-		check_ring(io_uring_submit_and_wait_timeout(&loop->ring, &cqe, 1, &wait, NULL));
+		check_ring(io_uring_submit_and_wait_timeout(&loop->ring, &cqe, 1, &wait, nullptr));
 	}
 }
 

@@ -51,8 +51,8 @@ void loop_destroy(struct loop *loop);
 /* Brings now_ns up to date, and returns it. */
 uint64_t loop_clock(struct loop *loop);
 
-/* A zeroed entry to prepare; never NULL.  Its completions go to `op`, or nowhere if that is NULL.
- * The io_uring_prep functions leave user_data alone. */
+/* A zeroed entry to prepare; never nullptr.  Its completions go to `op`, or nowhere if that is
+ * nullptr. The io_uring_prep functions leave user_data alone. */
 struct io_uring_sqe *loop_sqe(struct loop *loop, struct loop_op *op);
 
 /* Arms or moves a timer; BIOQ_NEVER disarms it. */

@@ -7,7 +7,7 @@
 
 int mailbox_init(struct mailbox *mailbox)
 {
-	atomic_init(&mailbox->newest, NULL);
+	atomic_init(&mailbox->newest, nullptr);
 	atomic_init(&mailbox->posting, 0);
 	mailbox->fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	return mailbox->fd < 0 ? -errno : 0;
@@ -36,11 +36,11 @@ void mailbox_post(struct mailbox *mailbox, struct message *message)
 
 void mailbox_deliver(struct mailbox *mailbox)
 {
-	struct message *oldest = NULL, *message, *next;
+	struct message *oldest = nullptr, *message, *next;
 	eventfd_t rings;
 
 	eventfd_read(mailbox->fd, &rings);
-	for (message = atomic_exchange(&mailbox->newest, NULL); message; message = next) {
+	for (message = atomic_exchange(&mailbox->newest, nullptr); message; message = next) {
 		next = message->next;
 		message->next = oldest;
 		oldest = message;

@@ -43,15 +43,15 @@ struct pool *pool_new(uint64_t limit_bytes)
 	struct pool *pool = calloc(1, sizeof(*pool) + count * sizeof(struct slab));
 
 	if (!pool)
-		return NULL;
+		return nullptr;
 	pool->slab_count = count;
 	pool->slabs_max[POOL_QUEUED] = count - MAX(count / 4, 2);
 	pool->slabs_max[POOL_DISPATCH] = count;
-	pool->memory = mmap(NULL, pool_bytes(pool), PROT_READ | PROT_WRITE,
+	pool->memory = mmap(nullptr, pool_bytes(pool), PROT_READ | PROT_WRITE,
 			    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	if (pool->memory == MAP_FAILED) {
 		free(pool);
-		return NULL;
+		return nullptr;
 	}
 	madvise(pool->memory, pool_bytes(pool), MADV_DONTDUMP); /* users' data */
 
@@ -101,7 +101,7 @@ static struct slab *open_slab(struct pool *pool, enum pool_use use, unsigned shi
 
 	if (!slab || pool->slabs_used[use] == pool->slabs_max[use] ||
 	    (!LIST_NEXT(slab, link) && !may_take_last))
-		return NULL;
+		return nullptr;
 	LIST_REMOVE(slab, link);
 	LIST_INSERT_HEAD(list_of(pool, use, shift), slab, link);
 	slab->use = use;
@@ -116,7 +116,7 @@ void *pool_take(struct pool *pool, enum pool_use use, uint32_t buffer_bytes)
 	struct slab *slab = LIST_FIRST(list_of(pool, use, shift));
 
 	if (!slab && !(slab = open_slab(pool, use, shift)))
-		return NULL;
+		return nullptr;
 	while (slab->taken[word] == UINT64_MAX)
 		word++;
 	size_t index = word * 64 + __builtin_ctzll(~slab->taken[word]);

@@ -12,7 +12,7 @@ enum pool_use {
 
 struct pool;
 
-/* NULL without memory. */
+/* nullptr without memory. */
 struct pool *pool_new(uint64_t limit_bytes);
 void pool_free(struct pool *pool);
 
@@ -22,6 +22,6 @@ uint32_t pool_buffer_bytes(uint64_t bytes);
 /* How much could still be taken for this use. */
 uint64_t pool_available_bytes(const struct pool *pool, enum pool_use use);
 
-/* A page-aligned buffer with stale contents, or NULL. */
+/* A page-aligned buffer with stale contents, or nullptr. */
 void *pool_take(struct pool *pool, enum pool_use use, uint32_t buffer_bytes);
 void pool_give(struct pool *pool, void *buffer);

@@ -89,7 +89,7 @@ static bool set_clearing(struct slot *slot, const struct span *span)
 	if (span->has_last_edge)
 		memset(span->last_edge, 0, span->end % sector_bytes);
 	return set_io(slot, slot->cmd->op, round_up(span->start, sector_bytes),
-		      round_down(span->end, sector_bytes), NULL);
+		      round_down(span->end, sector_bytes), nullptr);
 }
 
 static bool set_transfer(struct slot *slot, const struct span *span)

@@ -40,7 +40,7 @@ static void *worker_main(void *argument)
 	while (!worker->stopping)
 		if (poll(&mail, 1, -1) > 0)
 			mailbox_deliver(&worker->mailbox);
-	return NULL;
+	return nullptr;
 }
 
 int worker_start(struct worker *worker, const char *name)
@@ -65,7 +65,7 @@ void worker_stop(struct worker *worker)
 {
 	worker->stop.run = on_stop;
 	mailbox_post(&worker->mailbox, &worker->stop);
-	pthread_join(worker->thread, NULL);
+	pthread_join(worker->thread, nullptr);
 	mailbox_destroy(&worker->mailbox);
 }
 

@@ -25,7 +25,7 @@ static uint64_t overlap(const struct bioq_cached_write *write, uint64_t offset, 
 	return end > *start ? end - *start : 0;
 }
 
-/* Keeps older writes from undoing one that went straight to the medium.  NULL is zeroes. */
+/* Keeps older writes from undoing one that went straight to the medium.  nullptr is zeroes. */
 static void supersede(struct bioq_cache *cache, uint64_t offset, const char *data, uint64_t bytes)
 {
 	for (struct bioq_cached_write *write = cache->oldest; write; write = write->newer) {
@@ -41,7 +41,7 @@ static void supersede(struct bioq_cache *cache, uint64_t offset, const char *dat
 
 void bioq_cache_zeroed(struct bioq_cache *cache, uint64_t offset, uint64_t bytes)
 {
-	supersede(cache, offset, NULL, bytes);
+	supersede(cache, offset, nullptr, bytes);
 }
 
 void bioq_cache_read(const struct bioq_cache *cache, uint64_t offset, void *data, uint64_t bytes)
@@ -95,7 +95,7 @@ static int leak(struct bioq_cache *cache, const struct bioq_cached_write *write)
 int bioq_cache_write(struct bioq_cache *cache, uint64_t offset, const void *data, uint64_t bytes,
 		     bool fua)
 {
-	struct bioq_cached_write *write = fua ? NULL : malloc(sizeof(*write) + bytes);
+	struct bioq_cached_write *write = fua ? nullptr : malloc(sizeof(*write) + bytes);
 
 	if (!write) {
 		supersede(cache, offset, data, bytes);

@@ -48,7 +48,7 @@ static struct read_segment *find_segment(struct bioq_model *model, const struct 
 	for (unsigned i = 0; i < READ_SEGMENTS; i++)
 		if (continues(model, &model->segments[i], cmd))
 			return &model->segments[i];
-	return NULL;
+	return nullptr;
 }
 
 static struct read_segment *recycle_segment(struct bioq_model *model, uint64_t start)
@@ -101,7 +101,7 @@ static uint64_t move_head(struct bioq_model *model, uint64_t start, uint64_t end
 	model->started_ns = model->now_ns;
 	model->busy_until_ns = arrival_ns + (end - start);
 	model->place = end;
-	model->filling = NULL;
+	model->filling = nullptr;
 	model->linger_until_ns = 0;
 	return arrival_ns;
 }
@@ -109,7 +109,7 @@ static uint64_t move_head(struct bioq_model *model, uint64_t start, uint64_t end
 static void start_read(struct bioq_model *model, struct bioq_model_cmd *cmd)
 {
 	struct read_segment *segment = find_segment(model, cmd);
-	bool sequential = segment != NULL;
+	bool sequential = segment != nullptr;
 	bool returning = sequential && segment != model->filling;
 
 	if (sequential && cmd->end <= segment->end) {
@@ -238,7 +238,7 @@ static void consider_cache(struct bioq_model *model, struct choice *best)
 
 static struct bioq_model_cmd *next_in_stream(const struct bioq_model *model)
 {
-	struct bioq_model_cmd *cmd, *lowest = NULL;
+	struct bioq_model_cmd *cmd, *lowest = nullptr;
 
 	TAILQ_FOREACH(cmd, &model->for_head, link)
 		if (continues(model, model->filling, cmd) &&
@@ -298,7 +298,7 @@ static void release_head(struct bioq_model *model)
 		bioq_model_answer(model, model->serving, model->started_ns);
 	model->dirty_bytes -= model->destaging_bytes;
 	model->destaging_bytes = 0;
-	model->serving = NULL;
+	model->serving = nullptr;
 	model->busy_until_ns = BIOQ_NEVER;
 }
 
@@ -307,7 +307,7 @@ static void finish_flush(struct bioq_model *model)
 	uint64_t extra_ns = model->wrote_scattered ? model->spec.flush_ns : 0;
 
 	bioq_model_answer(model, model->flush, model->now_ns + extra_ns);
-	model->flush = NULL;
+	model->flush = nullptr;
 	model->wrote_scattered = false;
 }
 

@@ -48,11 +48,11 @@ struct bioq_model {
 	uint64_t place;
 	uint64_t started_ns;
 	uint64_t busy_until_ns;		/* BIOQ_NEVER: it is free */
-	struct bioq_model_cmd *serving; /* or NULL */
+	struct bioq_model_cmd *serving; /* or nullptr */
 	uint64_t destaging_bytes;
 
 	/* Reading ahead: at filling_ns the head is at the end of `filling`, and reads on. */
-	struct read_segment *filling; /* or NULL */
+	struct read_segment *filling; /* or nullptr */
 	uint64_t filling_ns;
 	uint64_t fill_limit;
 	uint64_t linger_until_ns;

@@ -12,7 +12,7 @@ struct bioq_model *bioq_model_new(const struct bioq_model_spec *spec)
 	struct bioq_model *model = calloc(1, sizeof(*model));
 
 	if (!model)
-		return NULL;
+		return nullptr;
 	model->spec = *spec;
 	model->rethink_ns = BIOQ_NEVER;
 	model->busy_until_ns = BIOQ_NEVER;

@@ -45,12 +45,12 @@ struct bioq_setting;
 /* Reads "PROFILE[,KEY=VALUE]...".  Profiles: nearline, nearline-noncq, desktop, ssd. */
 int bioq_model_spec_parse(struct bioq_model_spec *spec, const char *text, struct bioq_error *error);
 
-/* The same, with more keys allowed: `more` ends with a NULL key, and describes `values`. */
+/* The same, with more keys allowed: `more` ends with a nullptr key, and describes `values`. */
 int bioq_model_spec_parse_with(struct bioq_model_spec *spec, const char *text,
 			       const struct bioq_setting *more, void *values,
 			       struct bioq_error *error);
 
-/* NULL without memory. */
+/* nullptr without memory. */
 struct bioq_model *bioq_model_new(const struct bioq_model_spec *spec);
 void bioq_model_free(struct bioq_model *model);
 
@@ -61,7 +61,7 @@ void bioq_model_submit(struct bioq_model *model, struct bioq_model_cmd *cmd, uin
 /* When reap() must next be called, or BIOQ_NEVER. */
 uint64_t bioq_model_next_ns(const struct bioq_model *model);
 
-/* Runs the drive up to now_ns, and returns a command finished by then.  Call it until NULL. */
+/* Runs the drive up to now_ns, and returns a command finished by then.  Call it until nullptr. */
 struct bioq_model_cmd *bioq_model_reap(struct bioq_model *model, uint64_t now_ns);
 
 /* The drive does nothing until then, as in a spin-up or an error recovery. */

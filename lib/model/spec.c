@@ -74,7 +74,7 @@ static const struct bioq_setting keys[] = {
 	{ KEY("prefetch", prefetch_bytes, BYTES, 0, GIB) },
 	{ KEY("write_cache", write_cache_bytes, BYTES, 0, GIB) },
 	{ KEY("flush", flush_ns, DURATION, 0, HOUR_NS) },
-	{ 0 },
+	{},
 };
 
 /* Cuts the next item off `rest`, without the spaces around it. */
@@ -120,7 +120,7 @@ static const struct bioq_setting *find_key(const struct bioq_setting *table, con
 			return table;
 		list_name(known, size, table->key);
 	}
-	return NULL;
+	return nullptr;
 }
 
 static int assign(struct bioq_model_spec *spec, char *assignment, const struct bioq_setting *more,
@@ -176,5 +176,5 @@ int bioq_model_spec_parse_with(struct bioq_model_spec *spec, const char *text,
 
 int bioq_model_spec_parse(struct bioq_model_spec *spec, const char *text, struct bioq_error *error)
 {
-	return bioq_model_spec_parse_with(spec, text, NULL, NULL, error);
+	return bioq_model_spec_parse_with(spec, text, nullptr, nullptr, error);
 }

@@ -25,7 +25,7 @@ static void demote(struct bioq_tenant *tenant, struct run *run)
 {
 	if (run->stream)
 		tenant->stream_taken[run->stream - &tenant->flows[FLOW_STREAM]] = false;
-	run->stream = NULL;
+	run->stream = nullptr;
 }
 
 /* The stream that has been silent longest gives way, if there are more than can be told apart. */
@@ -48,7 +48,7 @@ static struct bioq_flow *free_stream(struct bioq_tenant *tenant)
 			return stream;
 		}
 	}
-	return NULL;
+	return nullptr;
 }
 
 static void promote(struct bioq_tenant *tenant, struct run *run, const struct bioq_req *req,
@@ -67,7 +67,7 @@ static void promote(struct bioq_tenant *tenant, struct run *run, const struct bi
 
 static struct run *nearest_run(struct bioq_tenant *tenant, const struct bioq_req *req)
 {
-	struct run *nearest = NULL;
+	struct run *nearest = nullptr;
 	uint64_t nearest_bytes = NEAR_BYTES + 1;
 
 	for (struct run *run = tenant->runs; run < tenant->runs + tenant->run_count; run++) {
@@ -132,7 +132,7 @@ static struct bioq_flow *stream_of(struct bioq_req *req, uint64_t now_ns)
 
 static struct bioq_flow *assign(struct bioq_req *req, uint64_t now_ns)
 {
-	struct bioq_flow *stream = bioq_op_moves_data(req->op) ? stream_of(req, now_ns) : NULL;
+	struct bioq_flow *stream = bioq_op_moves_data(req->op) ? stream_of(req, now_ns) : nullptr;
 
 	if (stream)
 		return stream;

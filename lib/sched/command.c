@@ -37,12 +37,12 @@ static struct bioq_req *take_prepared(struct bioq_flow *flow)
 	int verdict = sched->hooks.prepare ? sched->hooks.prepare(sched->hooks.context, req) : 0;
 
 	if (verdict == BIOQ_PARK)
-		return NULL;
+		return nullptr;
 	sched_start_request(sched, req);
 	if (verdict) {
 		req->error = verdict;
 		sched_finish_request(sched, req);
-		return NULL;
+		return nullptr;
 	}
 	tenant_pay_for(req->tenant, req);
 	return req;
@@ -112,7 +112,7 @@ static struct command *command_from_requests(struct bioq_flow *flow)
 	struct bioq_req *req = take_prepared(flow);
 
 	if (!req)
-		return NULL;
+		return nullptr;
 	struct command *command =
 		new_command(flow, req->op, req->flags, req->offset + req->inner.sent_bytes);
 
@@ -127,7 +127,7 @@ static struct command *command_from_requests(struct bioq_flow *flow)
 	return command;
 }
 
-/* NULL if the request was parked or failed instead. */
+/* nullptr if the request was parked or failed instead. */
 struct command *command_build(struct bioq_flow *flow)
 {
 	struct bioq_flow *flush_payer = feed_flush_payer(flow);

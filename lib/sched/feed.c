@@ -217,15 +217,15 @@ struct bioq_flow *feed_flush_payer(struct bioq_flow *flow)
 
 	sched->turn.after_writer = false;
 	if (!sched->pacer.engaged || req->op == BIOQ_OP_FLUSH || sched->flushes_inside)
-		return NULL;
+		return nullptr;
 	if (is_cached_write(req->op, req->flags))
-		return bioq_pacer_wants_flush(&sched->pacer) ? flow : NULL;
+		return bioq_pacer_wants_flush(&sched->pacer) ? flow : nullptr;
 	if (!sched->last_writer || !flow_is_sequential(sched->last_writer) ||
 	    sched->pacer.jump_work_ns > sched->pacer.byte_work_ns)
-		return NULL;
+		return nullptr;
 	if (after_writer)
 		return sched->last_writer;
-	return reads_would_ping_pong(flow) ? flow : NULL;
+	return reads_would_ping_pong(flow) ? flow : nullptr;
 }
 
 bool feed_admits(struct bioq_flow *flow)

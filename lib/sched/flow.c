@@ -127,7 +127,7 @@ void flow_refresh(struct bioq_flow *flow)
 	const struct bioq_sched *sched = flow->tenant->sched;
 	bool expected = flow == sched->turn.holder && sched->turn.anticipating_until_ns;
 
-	set_waiting(flow, flow_first(flow) != NULL);
+	set_waiting(flow, flow_first(flow) != nullptr);
 	bool active = flow->waiting || (sched->steering && (flow->inside_count || expected));
 
 	if (flow->share.active != active)

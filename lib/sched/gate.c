@@ -9,7 +9,7 @@ static void stop_waiting(struct bioq_req *req)
 {
 	if (req->inner.blocker)
 		TAILQ_REMOVE(&req->inner.blocker->inner.waiters, req, inner.link);
-	req->inner.blocker = NULL;
+	req->inner.blocker = nullptr;
 }
 
 bool bioq_gate_retry(struct bioq_gate *gate, struct bioq_req *req)
@@ -31,7 +31,7 @@ bool bioq_gate_enter(struct bioq_gate *gate, struct bioq_req *req, uint32_t sect
 {
 	struct bioq_index_node *range = &req->inner.range;
 
-	req->inner.blocker = NULL;
+	req->inner.blocker = nullptr;
 	TAILQ_INIT(&req->inner.waiters);
 	if (req->op == BIOQ_OP_FLUSH)
 		return true;

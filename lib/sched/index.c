@@ -32,7 +32,7 @@ static node_t *sum_up(node_t *node)
 static void split(node_t *tree, const node_t *at, node_t **before, node_t **after)
 {
 	if (!tree) {
-		*before = *after = NULL;
+		*before = *after = nullptr;
 		return;
 	}
 	if (side_of(at, tree)) {
@@ -62,7 +62,7 @@ static void insert(node_t **link, node_t *node)
 	uint64_t seed = node->serial;
 
 	node->priority = (uint32_t)bioq_random(&seed);
-	node->child[0] = node->child[1] = NULL;
+	node->child[0] = node->child[1] = nullptr;
 	sum_up(node);
 	for (; *link && (*link)->priority >= node->priority;
 	     link = &(*link)->child[side_of(node, *link)])
@@ -123,7 +123,7 @@ static node_t *earlier_overlap(node_t *tree, const node_t *probe)
 		if (tree->end > probe->start && tree->serial < probe->serial)
 			return tree;
 	}
-	return NULL;
+	return nullptr;
 }
 
 node_t *bioq_index_earlier_overlap(struct bioq_index *index, const node_t *probe)

@@ -31,7 +31,7 @@ void bioq_index_add(struct bioq_index *index, struct bioq_index_node *node, uint
 		    uint64_t end, uint64_t serial);
 void bioq_index_remove(struct bioq_index *index, struct bioq_index_node *node);
 
-/* The last node that overlaps `probe` and has a lower serial, or NULL. */
+/* The last node that overlaps `probe` and has a lower serial, or nullptr. */
 struct bioq_index_node *bioq_index_earlier_overlap(struct bioq_index *index,
 						   const struct bioq_index_node *probe);
 

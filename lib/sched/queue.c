@@ -57,7 +57,7 @@ void bioq_queue_remove(struct bioq_queue *queue, struct bioq_req *req)
 	if (req->inner.batch_number == queue->batch_number)
 		RB_REMOVE(bioq_batch, &queue->open_batch, req);
 	TAILQ_REMOVE(&queue->order, req, inner.link);
-	req->inner.queue = NULL;
+	req->inner.queue = nullptr;
 	if (--queue->length == 0)
 		queue->batch_count = 0;
 }

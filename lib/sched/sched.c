@@ -9,7 +9,7 @@ void bioq_sched_set_limits(struct bioq_sched *sched, const struct bioq_device_li
 	sched->clearing_piece_bytes[0] = sched->clearing_piece_bytes[1] = 2 * MIB;
 	bioq_traits_init(&sched->traits);
 	bioq_pacer_init(&sched->pacer);
-	sched->window = (struct bioq_window){ 0 };
+	sched->window = (struct bioq_window){};
 }
 
 struct bioq_sched *bioq_sched_new(const struct bioq_drive_settings *settings,
@@ -19,7 +19,7 @@ struct bioq_sched *bioq_sched_new(const struct bioq_drive_settings *settings,
 	struct bioq_sched *sched = calloc(1, sizeof(*sched));
 
 	if (!sched)
-		return NULL;
+		return nullptr;
 	sched->settings = *settings;
 	sched->hooks = *hooks;
 	sched->wake_ns = BIOQ_NEVER;
@@ -30,7 +30,7 @@ struct bioq_sched *bioq_sched_new(const struct bioq_drive_settings *settings,
 	TAILQ_INIT(&sched->inside);
 	TAILQ_INIT(&sched->spare);
 	for (unsigned i = 0; i < BIOQ_CLASS_COUNT; i++)
-		bioq_share_init(&sched->classes[i], NULL, i);
+		bioq_share_init(&sched->classes[i], nullptr, i);
 	bioq_sched_set_limits(sched, limits);
 	sched->policy = policy_for(sched);
 	return sched;
@@ -244,7 +244,7 @@ static bool drive_has_room(const struct bioq_sched *sched)
 
 struct bioq_cmd *bioq_sched_next(struct bioq_sched *sched, uint64_t now_ns)
 {
-	struct command *command = NULL;
+	struct command *command = nullptr;
 	struct bioq_flow *flow;
 
 	account_advance(sched, now_ns);
@@ -252,11 +252,11 @@ struct bioq_cmd *bioq_sched_next(struct bioq_sched *sched, uint64_t now_ns)
 		return_finished(sched);
 		sched->wake_ns = BIOQ_NEVER;
 		if (!sched->waiting_flow_count || !drive_has_room(sched))
-			return NULL;
+			return nullptr;
 		follow_policy(sched);
 		tenants_release_throttled(sched);
 	} while ((flow = turns_next_sender(sched)) && !(command = command_build(flow)));
-	return command ? &command->public : NULL;
+	return command ? &command->public : nullptr;
 }
 
 uint64_t bioq_sched_wake_ns(const struct bioq_sched *sched)

@@ -60,7 +60,7 @@ struct bioq_device_limits {
 
 struct bioq_sched;
 
-/* NULL without memory.  Free it with no request inside and no tenant left. */
+/* nullptr without memory.  Free it with no request inside and no tenant left. */
 struct bioq_sched *bioq_sched_new(const struct bioq_drive_settings *settings,
 				  const struct bioq_device_limits *limits,
 				  const struct bioq_sched_hooks *hooks);
@@ -74,7 +74,7 @@ void bioq_sched_configure(struct bioq_sched *sched, const struct bioq_drive_sett
 void bioq_sched_set_limits(struct bioq_sched *sched, const struct bioq_device_limits *limits);
 
 /* A tenant is an export, as the scheduler sees it.  `id` is unique, not 0, and names it in timings.
- * NULL without memory.  Free it with none of its requests inside. */
+ * nullptr without memory.  Free it with none of its requests inside. */
 struct bioq_tenant *bioq_tenant_new(struct bioq_sched *sched, uint32_t id,
 				    const struct bioq_export_settings *settings);
 void bioq_tenant_free(struct bioq_tenant *tenant);
@@ -91,8 +91,8 @@ void bioq_sched_resume(struct bioq_sched *sched, struct bioq_req *req, uint64_t 
  * gets it from inside the next bioq_sched_next(). */
 bool bioq_sched_cancel(struct bioq_sched *sched, struct bioq_req *req, int error, uint64_t now_ns);
 
-/* The next command to send, or NULL.  Call it until NULL after any other call here, and again at
- * bioq_sched_wake_ns(). */
+/* The next command to send, or nullptr.  Call it until nullptr after any other call here, and again
+ * at bioq_sched_wake_ns(). */
 struct bioq_cmd *bioq_sched_next(struct bioq_sched *sched, uint64_t now_ns);
 
 /* When next() may have a command though nothing else happens, or BIOQ_NEVER. */

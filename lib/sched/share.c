@@ -85,7 +85,7 @@ static void move_on_to(struct bioq_share *share, double virtual_time)
 {
 	struct bioq_shares *siblings = &share->parent->active_children;
 	const struct bioq_share *next =
-		share->active ? RB_NEXT(bioq_shares, siblings, share) : NULL;
+		share->active ? RB_NEXT(bioq_shares, siblings, share) : nullptr;
 
 	share->virtual_time = virtual_time;
 	if (next && compare_shares(share, next) > 0) {

@@ -47,7 +47,7 @@ void bioq_share_forfeit(struct bioq_share *share);
  * `purse`, so that a procession of them cannot keep out a sibling that stays. */
 void bioq_share_welcome(struct bioq_share *share, double *purse);
 
-/* The active child that is owed most, or NULL. */
+/* The active child that is owed most, or nullptr. */
 struct bioq_share *bioq_share_neediest(struct bioq_share *parent);
 
 /* In the node's own drive time; negative for the opposite. */

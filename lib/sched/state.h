@@ -298,7 +298,7 @@ bool feed_may_be_interrupted(const struct bioq_flow *flow);
 bool feed_is_starving_a_command(const struct bioq_sched *sched);
 void feed_update_pacing(struct bioq_flow *flow);
 bool feed_admits(struct bioq_flow *flow);
-struct bioq_flow *feed_flush_payer(struct bioq_flow *flow); /* NULL: no flush must go first */
+struct bioq_flow *feed_flush_payer(struct bioq_flow *flow); /* nullptr: no flush must go first */
 uint64_t feed_piece_bytes(const struct bioq_flow *flow, enum bioq_op op);
 uint32_t feed_scattered_depth(const struct bioq_flow *flow);
 

@@ -135,14 +135,14 @@ struct bioq_tenant *bioq_tenant_new(struct bioq_sched *sched, uint32_t id,
 	struct bioq_tenant *tenant = calloc(1, sizeof(*tenant));
 
 	if (!tenant)
-		return NULL;
+		return nullptr;
 	tenant->sched = sched;
 	tenant->id = id;
 	TAILQ_INIT(&tenant->unanswered);
 	TAILQ_INSERT_TAIL(&sched->tenants, tenant, link);
-	bioq_share_init(&tenant->share, NULL, id);
-	bioq_share_init(&tenant->scattered_share, NULL, 0);
-	bioq_share_init(&tenant->streams_share, NULL, 1);
+	bioq_share_init(&tenant->share, nullptr, id);
+	bioq_share_init(&tenant->scattered_share, nullptr, 0);
+	bioq_share_init(&tenant->streams_share, nullptr, 1);
 	for (unsigned number = 0; number < FLOWS_MAX; number++)
 		init_flow(tenant, number);
 	tenant_apply_stream_floor(tenant);

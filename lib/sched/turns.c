@@ -44,7 +44,7 @@ static struct bioq_share *highest_active_class(struct bioq_sched *sched)
 	for (unsigned i = 0; i < BIOQ_CLASS_COUNT; i++)
 		if (!RB_EMPTY(&sched->classes[i].active_children))
 			return &sched->classes[i];
-	return NULL;
+	return nullptr;
 }
 
 static void stop_anticipating(struct bioq_sched *sched)
@@ -110,12 +110,12 @@ void turns_forget(struct bioq_tenant *tenant)
 
 	if (turn->holder && turn->holder->tenant == tenant) {
 		stop_anticipating(sched);
-		*turn = (struct turn){ 0 };
+		*turn = (struct turn){};
 	}
 	if (turn->interrupter && turn->interrupter->tenant == tenant)
-		turn->interrupter = NULL;
+		turn->interrupter = nullptr;
 	if (sched->last_writer && sched->last_writer->tenant == tenant)
-		sched->last_writer = NULL;
+		sched->last_writer = nullptr;
 }
 
 static bool is_paced_writer(const struct bioq_sched *sched, const struct bioq_flow *flow)
@@ -176,7 +176,7 @@ static struct bioq_flow *rightful_holder(struct bioq_sched *sched, struct bioq_s
 
 	*interrupts = holder && holder->tenant->share.parent != share;
 	for (unsigned level = 0; level < LEVEL_COUNT; level++) {
-		struct bioq_share *held = holder ? ancestor(holder, level) : NULL;
+		struct bioq_share *held = holder ? ancestor(holder, level) : nullptr;
 		struct bioq_share *rival = bioq_share_neediest(share);
 
 		if (held && held != rival && held->active && held->parent == share) {
@@ -213,7 +213,7 @@ static void hand_over(struct bioq_sched *sched, struct bioq_flow *flow, bool int
 
 	/* Streams that take turns each pay their own way in.  Anyone else pays for the way back. */
 	if (previous && previous != interrupter)
-		interrupter = flow_is_sequential(previous) ? NULL : previous;
+		interrupter = flow_is_sequential(previous) ? nullptr : previous;
 	*turn = (struct turn){ .holder = flow,
 			       .after_writer = after_writer,
 			       .head_was_away = head_was_away };
@@ -241,7 +241,7 @@ static struct bioq_flow *overdue_flow(struct bioq_sched *sched)
 			return flow;
 		flow_restart_wait(flow);
 	}
-	return NULL;
+	return nullptr;
 }
 
 /* The level at which the branches of two different flows part. */
@@ -270,13 +270,13 @@ static struct bioq_flow *companion(struct bioq_sched *sched, struct bioq_flow *h
 	struct bioq_flow *flow = TAILQ_FIRST(&sched->waiting_flows);
 
 	if (holder->waiting || flow_is_sequential(holder))
-		return NULL;
+		return nullptr;
 	for (unsigned i = 0; flow && i < COMPANIONS_CONSIDERED;
 	     i++, flow = TAILQ_NEXT(flow, waiting_link))
 		if (!flow_is_sequential(flow) && !flow->tenant->share.suspended &&
 		    is_level_with(flow, holder) && feed_admits(flow))
 			return flow;
-	return NULL;
+	return nullptr;
 }
 
 static struct bioq_flow *steered_sender(struct bioq_sched *sched)
@@ -289,7 +289,7 @@ static struct bioq_flow *steered_sender(struct bioq_sched *sched)
 	if (turn->anticipating_until_ns <= sched->now_ns)
 		stop_anticipating(sched);
 	if (!(top = highest_active_class(sched)))
-		return NULL;
+		return nullptr;
 	if (!turn->forced || !turn->holder->waiting || turn->holder->tenant->share.suspended) {
 		struct bioq_flow *overdue = overdue_flow(sched);
 
@@ -298,7 +298,7 @@ static struct bioq_flow *steered_sender(struct bioq_sched *sched)
 		feed_update_pacing(flow);
 		if (flow != turn->holder)
 			hand_over(sched, flow, interrupts);
-		turn->forced = overdue != NULL;
+		turn->forced = overdue != nullptr;
 	}
 	if (turn->holder->waiting && feed_admits(turn->holder))
 		return turn->holder;
@@ -312,7 +312,7 @@ static void set_steering(struct bioq_sched *sched, bool steering)
 	struct command *command;
 
 	stop_anticipating(sched);
-	sched->turn = (struct turn){ 0 };
+	sched->turn = (struct turn){};
 	sched->steering = steering;
 	bioq_pacer_engage(&sched->pacer, false);
 	TAILQ_FOREACH(command, &sched->inside, link)

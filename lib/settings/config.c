@@ -10,7 +10,7 @@ struct bioq_section *bioq_config_add(struct bioq_config *config, enum bioq_scope
 	struct bioq_section *section = calloc(1, sizeof(*section));
 
 	if (!section)
-		return NULL;
+		return nullptr;
 	section->scope = scope;
 	strlcpy(section->name, name, sizeof(section->name));
 	bioq_settings_init(scope, &section->values);
@@ -24,7 +24,7 @@ struct bioq_config *bioq_config_new(const char *file)
 	struct bioq_config *config = calloc(1, sizeof(*config));
 
 	if (!config)
-		return NULL;
+		return nullptr;
 	config->file = file;
 	for (enum bioq_scope scope = 0; scope < BIOQ_SCOPE_COUNT; scope++)
 		TAILQ_INIT(&config->sections[scope]);
@@ -32,7 +32,7 @@ struct bioq_config *bioq_config_new(const char *file)
 	if (config->daemon)
 		return config;
 	free(config);
-	return NULL;
+	return nullptr;
 }
 
 struct bioq_config *bioq_config_clone(const struct bioq_config *config)
@@ -48,7 +48,7 @@ struct bioq_config *bioq_config_clone(const struct bioq_config *config)
 
 			if (!copy) {
 				bioq_config_free(clone);
-				return NULL;
+				return nullptr;
 			}
 			memcpy(copy, section, offsetof(struct bioq_section, link));
 		}
@@ -72,7 +72,7 @@ struct bioq_section *bioq_config_find(const struct bioq_config *config, enum bio
 	BIOQ_SECTION_FOREACH(section, config, scope)
 		if (strcmp(section->name, name) == 0)
 			return section;
-	return NULL;
+	return nullptr;
 }
 
 bool bioq_export_is_on(const struct bioq_section *export, const char *drive)
@@ -92,7 +92,7 @@ const struct bioq_setting *bioq_fixed_difference(enum bioq_scope scope, const vo
 	BIOQ_SETTING_FOREACH(setting, 1U << scope)
 		if (!setting->live && !bioq_setting_equal(setting, values, others))
 			return setting;
-	return NULL;
+	return nullptr;
 }
 
 static void keep_overrides(struct bioq_section *section, struct bioq_section *running,

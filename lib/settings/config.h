@@ -42,7 +42,7 @@ struct bioq_section {
 };
 
 struct bioq_config {
-	const char *file; /* lent; NULL for the command line */
+	const char *file; /* lent; nullptr for the command line */
 	struct bioq_section *daemon;
 	TAILQ_HEAD(, bioq_section) sections[BIOQ_SCOPE_COUNT];
 	unsigned section_count;
@@ -54,7 +54,7 @@ struct bioq_config {
 	     (section) = TAILQ_NEXT(section, link))
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-/* With only the daemon's defaults.  These three return NULL without memory. */
+/* With only the daemon's defaults.  These three return nullptr without memory. */
 struct bioq_config *bioq_config_new(const char *file);
 struct bioq_config *bioq_config_clone(const struct bioq_config *config);
 struct bioq_section *bioq_config_add(struct bioq_config *config, enum bioq_scope scope,
@@ -69,7 +69,7 @@ bool bioq_export_is_on(const struct bioq_section *export, const char *drive);
 struct bioq_origin *bioq_section_origin(struct bioq_section *section,
 					const struct bioq_setting *setting);
 
-/* The first key that differs and cannot change live, or NULL. */
+/* The first key that differs and cannot change live, or nullptr. */
 const struct bioq_setting *bioq_fixed_difference(enum bioq_scope scope, const void *values,
 						 const void *others);
 
@@ -78,7 +78,7 @@ const struct bioq_setting *bioq_fixed_difference(enum bioq_scope scope, const vo
 void bioq_config_keep_overrides(struct bioq_config *config, const struct bioq_config *running,
 				const struct bioq_config *written);
 
-/* Puts the place before error->text: the file, the line of `key` (NULL for that of the section),
+/* Puts the place before error->text: the file, the line of `key` (nullptr for that of the section),
  * and the section's name.  Returns -EINVAL. */
 int bioq_config_blame(const struct bioq_config *config, const struct bioq_section *section,
 		      const char *key, struct bioq_error *error);
@@ -101,5 +101,5 @@ int bioq_config_check_overlap(const struct bioq_config *config, const struct bio
 /* file.c: reads, parses and checks.  `file` must outlive the configuration. */
 int bioq_config_load(struct bioq_config **config, const char *file, struct bioq_error *error);
 
-/* file.c: whatever can be read of a file that may be missing or wrong.  NULL without memory. */
+/* file.c: whatever can be read of a file that may be missing or wrong.  nullptr without memory. */
 struct bioq_config *bioq_config_salvage(const char *file);

@@ -34,7 +34,7 @@ static int parse_file(struct bioq_config *config, bool lenient, struct bioq_erro
 				 "%s is larger than %d MiB; is it the configuration file?",
 				 config->file, BIOQ_FILE_BYTES_MAX >> 20);
 	else
-		code = bioq_config_parse(config, text, (size_t)bytes, lenient ? NULL : error);
+		code = bioq_config_parse(config, text, (size_t)bytes, lenient ? nullptr : error);
 	free(text);
 	return code;
 }
@@ -51,7 +51,7 @@ int bioq_config_load(struct bioq_config **config, const char *file, struct bioq_
 		code = bioq_config_check(*config, error);
 	if (code) {
 		bioq_config_free(*config);
-		*config = NULL;
+		*config = nullptr;
 	}
 	return code;
 }

@@ -25,7 +25,7 @@ struct reader {
 	char whole_line[2 * LINE_SIZE];
 	char *pair; /* in it, until inih has made sense of it */
 
-	struct bioq_section *section; /* NULL before the first, and in [defaults] */
+	struct bioq_section *section; /* nullptr before the first, and in [defaults] */
 	bool in_defaults;
 	struct bioq_section defaults[BIOQ_SCOPE_COUNT];
 	unsigned defaults_line;
@@ -62,7 +62,7 @@ static bool is_quote(char character)
 	return character == '"' || character == '\'';
 }
 
-/* NULL if the closing quote is not the last character. */
+/* nullptr if the closing quote is not the last character. */
 static char *unquote(char *text)
 {
 	size_t length = strlen(text);
@@ -70,7 +70,7 @@ static char *unquote(char *text)
 	if (!is_quote(*text))
 		return text;
 	if (strchr(text + 1, *text) != text + length - 1)
-		return NULL;
+		return nullptr;
 	text[length - 1] = '\0';
 	return text + 1;
 }
@@ -92,7 +92,7 @@ static int refuse_second(struct reader *reader, const char *what, unsigned first
 static int open_named_section(struct reader *reader, enum bioq_scope scope, const char *name)
 {
 	struct bioq_config *config = reader->config;
-	struct bioq_section *twin = name ? bioq_config_find(config, scope, name) : NULL;
+	struct bioq_section *twin = name ? bioq_config_find(config, scope, name) : nullptr;
 
 	if (!name || !is_name(name))
 		return bioq_fail(
@@ -125,7 +125,7 @@ static int open_section(struct reader *reader, char *heading)
 {
 	char *bracket = strchr(heading, ']');
 
-	reader->section = NULL;
+	reader->section = nullptr;
 	reader->in_defaults = false;
 	if (!bracket || bracket[1])
 		return bioq_fail(
@@ -146,7 +146,8 @@ static int open_section(struct reader *reader, char *heading)
 	}
 	for (enum bioq_scope scope = BIOQ_SCOPE_DRIVE; scope < BIOQ_SCOPE_COUNT; scope++)
 		if (strcasecmp(kind, bioq_scope_name(scope)) == 0)
-			return open_named_section(reader, scope, name ? unquote(trim(name)) : NULL);
+			return open_named_section(reader, scope,
+						  name ? unquote(trim(name)) : nullptr);
 	return bioq_fail(
 		&reader->error, -EINVAL,
 		"unknown section [%s%s%s]; use [daemon], [defaults], [drive NAME] or [export NAME]",
@@ -195,7 +196,7 @@ static int take_pair(void *context, const char *section, const char *key, const 
 	char *whole_value =
 		strpbrk(reader->pair, "=:") + 1; /* inih's ends at " ;", even in quotes */
 
-	reader->pair = NULL;
+	reader->pair = nullptr;
 	if (assign(reader, key, trim(whole_value)))
 		fail(reader);
 	return true;
@@ -206,7 +207,7 @@ static int take_pair(void *context, const char *section, const char *key, const 
 static const char *find_comment(const char *start, const char *end)
 {
 	const char *separator = strpbrk(start, "=:");
-	const char *value = separator ? separator + 1 + strspn(separator + 1, BLANKS) : NULL;
+	const char *value = separator ? separator + 1 + strspn(separator + 1, BLANKS) : nullptr;
 
 	for (const char *at = start; at < end; at++) {
 		bool after_blank = at == start || isblank((unsigned char)at[-1]);
@@ -236,7 +237,7 @@ static const struct lookalike *find_lookalike(const char *at, const char *end)
 		if (length <= (size_t)(end - at) && memcmp(at, lookalikes[i].pasted, length) == 0)
 			return &lookalikes[i];
 	}
-	return NULL;
+	return nullptr;
 }
 
 /* Copies as much of the next line as fits, in plain characters.  Returns the length copied. */
@@ -246,7 +247,7 @@ static size_t take_line(struct reader *reader, char *line, size_t size)
 	size_t length = 0;
 
 	while (at < end && *at != '\n' && *at != '\r') {
-		const struct lookalike *lookalike = *at & 0x80 ? find_lookalike(at, end) : NULL;
+		const struct lookalike *lookalike = *at & 0x80 ? find_lookalike(at, end) : nullptr;
 
 		if (length < size - 1)
 			line[length++] = (char)(lookalike ? lookalike->meant : *at);
@@ -283,7 +284,7 @@ static int read_line(struct reader *reader, char *buffer, size_t size)
 	if (*line == '[')
 		return open_section(reader, line);
 	strlcpy(buffer, line, size);
-	reader->pair = *line ? line : NULL;
+	reader->pair = *line ? line : nullptr;
 	return 0;
 }
 
@@ -292,13 +293,13 @@ static char *next_line(char *buffer, int size, void *context)
 	struct reader *reader = context;
 
 	if (reader->pair) {
-		reader->pair = NULL;
+		reader->pair = nullptr;
 		bioq_fail(&reader->error, 0,
 			  "write KEY = VALUE, a [heading], or a comment after #");
 		fail(reader);
 	}
 	if (reader->failed || reader->next == reader->end)
-		return NULL;
+		return nullptr;
 	if (read_line(reader, buffer, (size_t)size))
 		fail(reader);
 	return buffer;

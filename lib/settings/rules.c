@@ -23,7 +23,7 @@ static int check_drive(const struct bioq_config *config, const struct bioq_secti
 	const char *path = section->values.drive.path;
 
 	if (!*path)
-		return REFUSE(section, NULL,
+		return REFUSE(section, nullptr,
 			      "path is missing; add one like path = /dev/disk/by-id/...");
 	if (starts_with(path, "/dev/disk/by-uuid/") || starts_with(path, "/dev/disk/by-label/"))
 		return REFUSE(
@@ -92,10 +92,10 @@ static int check_access(const struct bioq_config *config, struct bioq_section *s
 	const struct bioq_export_settings *export = &section->values.export;
 	const char *nbd_key = *export->socket				 ? "socket"
 			      : has_own(section, "allow", export->allow) ? "allow"
-									 : NULL;
+									 : nullptr;
 	const char *socket_key = has_own(section, "owner", export->owner)   ? "owner"
 				 : has_own(section, "group", export->group) ? "group"
-									    : NULL;
+									    : nullptr;
 
 	if (export->via == BIOQ_VIA_UBLK && nbd_key)
 		return REFUSE(section, nbd_key,
@@ -130,7 +130,7 @@ int bioq_config_check_overlap(const struct bioq_config *config, const struct bio
 	if (one->read_only || two->read_only || (one->shared && two->shared))
 		return 0;
 	return REFUSE(
-		export, NULL,
+		export, nullptr,
 		"overlaps export \"%s\" on drive \"%s\", and both are writable; move one, make one read_only, or set shared = yes in both",
 		other->name, one->drive);
 }
@@ -182,7 +182,7 @@ static int check_export(const struct bioq_config *config, struct bioq_section *s
 	const char *drive = section->values.export.drive;
 
 	if (!*drive)
-		return REFUSE(section, NULL,
+		return REFUSE(section, nullptr,
 			      "drive is missing; add drive = NAME, naming a [drive NAME]");
 	if (!bioq_config_find(config, BIOQ_SCOPE_DRIVE, drive))
 		return REFUSE(section, "drive",

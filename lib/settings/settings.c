@@ -22,8 +22,8 @@ static const struct {
 };
 
 /* In pairs, so that odd places mean yes. */
-static const char *const truth_words[] = { "no", "yes", "false", "true", "off", "on",
-					   "n",	 "y",	"0",	 "1",	 NULL };
+static const char *const truth_words[] = { "no", "yes", "false", "true", "off",	 "on",
+					   "n",	 "y",	"0",	 "1",	 nullptr };
 
 static void *member_of(const struct bioq_setting *setting, const void *values)
 {
@@ -37,7 +37,7 @@ const struct bioq_setting *bioq_setting_next(const struct bioq_setting *previous
 	for (; setting < bioq_settings + BIOQ_SETTING_COUNT; setting++)
 		if (scopes & 1U << setting->scope)
 			return setting;
-	return NULL;
+	return nullptr;
 }
 
 /* Levenshtein's distance, between words shorter than BIOQ_NAME_SIZE. */
@@ -65,7 +65,7 @@ static const struct bioq_setting *find_within(const char *key, unsigned scopes, 
 	BIOQ_SETTING_FOREACH(setting, scopes)
 		if (edit_distance(key, setting->key) <= typos)
 			return setting;
-	return NULL;
+	return nullptr;
 }
 
 static void explain_unknown(const char *typed, const char *key, unsigned scopes,
@@ -104,7 +104,7 @@ const struct bioq_setting *bioq_setting_find(const char *key, unsigned scopes,
 		if (strcmp(plain, setting->key) == 0)
 			return setting;
 	explain_unknown(key, plain, scopes, error);
-	return NULL;
+	return nullptr;
 }
 
 const struct bioq_setting *bioq_setting_split(const char *assignment, unsigned scopes,
@@ -116,7 +116,7 @@ const struct bioq_setting *bioq_setting_split(const char *assignment, unsigned s
 
 	if (*equals != '=') {
 		bioq_fail(error, -EINVAL, "\"%s\" is not KEY=VALUE, like policy=fifo", assignment);
-		return NULL;
+		return nullptr;
 	}
 	*value = equals + 1 + strspn(equals + 1, " \t");
 	snprintf(key, sizeof(key), "%.*s", (int)key_length, assignment);

@@ -85,6 +85,6 @@ void bioq_export_settings_init(struct bioq_export_settings *settings);
 const char *bioq_policy_name(enum bioq_policy_id policy);
 const char *bioq_class_name(enum bioq_class io_class);
 
-/* Applies "KEY=VALUE" to whichever of the two has that key.  Either may be NULL. */
+/* Applies "KEY=VALUE" to whichever of the two has that key.  Either may be nullptr. */
 int bioq_settings_assign(struct bioq_drive_settings *drive, struct bioq_export_settings *export,
 			 const char *assignment, struct bioq_error *error);

@@ -2,7 +2,7 @@
 
 #define MEMBER(scope_name, structure, member)                                                      \
 	.scope = (scope_name), .member_offset = offsetof(struct structure, member),                \
-	.member_bytes = sizeof(((struct structure *)NULL)->member)
+	.member_bytes = sizeof(((struct structure *)nullptr)->member)
 #define DAEMON(member) MEMBER(BIOQ_SCOPE_DAEMON, bioq_daemon_settings, member)
 #define DRIVE(member) MEMBER(BIOQ_SCOPE_DRIVE, bioq_drive_settings, member)
 #define EXPORT(member) MEMBER(BIOQ_SCOPE_EXPORT, bioq_export_settings, member)
@@ -19,20 +19,20 @@ static const char *const policy_names[] = {
 	[BIOQ_POLICY_FIFO] = "fifo",
 	[BIOQ_POLICY_BIOQ] = "bioq",
 	[BIOQ_POLICY_ADAPTIVE] = "adaptive",
-	NULL,
+	nullptr,
 };
 
 static const char *const class_names[] = {
 	[BIOQ_CLASS_REALTIME] = "realtime",
 	[BIOQ_CLASS_NORMAL] = "normal",
 	[BIOQ_CLASS_IDLE] = "idle",
-	NULL,
+	nullptr,
 };
 
 static const char *const via_names[] = {
 	[BIOQ_VIA_NBD] = "nbd",
 	[BIOQ_VIA_UBLK] = "ublk",
-	NULL,
+	nullptr,
 };
 
 /* clang-format off */

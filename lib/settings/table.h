@@ -40,10 +40,10 @@ struct bioq_setting {
 	size_t member_offset;
 	size_t member_bytes;
 
-	const char *initial;	    /* the default, as typed; NULL if the key is required */
+	const char *initial;	    /* the default, as typed; nullptr if the key is required */
 	uint64_t min, max;	    /* of a number */
 	const char *unset_word;	    /* stands for 0 or no text, which is then allowed */
-	const char *const *choices; /* ends with NULL */
+	const char *const *choices; /* ends with nullptr */
 	bool live;		    /* may change while requests flow */
 	bool individual;	    /* makes no sense in [defaults] */
 	const char *help;
@@ -62,16 +62,16 @@ struct bioq_text {
 
 const char *bioq_scope_name(enum bioq_scope scope);
 
-/* The setting after `previous` (NULL for the first) among `scopes`; NULL after the last. */
+/* The setting after `previous` (nullptr for the first) among `scopes`; nullptr after the last. */
 const struct bioq_setting *bioq_setting_next(const struct bioq_setting *previous, unsigned scopes);
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name being declared */
 #define BIOQ_SETTING_FOREACH(setting, scopes)                                                      \
-	for (const struct bioq_setting *setting = NULL;                                            \
+	for (const struct bioq_setting *setting = nullptr;                                         \
 	     ((setting) = bioq_setting_next(setting, scopes));)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-/* Case, and '-' for '_', do not matter.  NULL if `scopes` have no such key; the error then names
+/* Case, and '-' for '_', do not matter.  nullptr if `scopes` have no such key; the error then names
  * the nearest one, or the section that it belongs in. */
 const struct bioq_setting *bioq_setting_find(const char *key, unsigned scopes,
 					     struct bioq_error *error);

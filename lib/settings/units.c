@@ -30,7 +30,7 @@ static const struct unit size_units[] = {
 	{ KIB, { "K", "Ki", "KiB" } },
 	{ 1, { "", "B", "byte", "bytes" } },
 	{ AMBIGUOUS, { "KB", "MB", "GB", "TB", "PB" } },
-	{ 0 },
+	{},
 };
 
 /* A disk's MB/s are decimal wherever they are quoted. */
@@ -42,7 +42,7 @@ static const struct unit rate_units[] = {
 	{ 1000000, { "MB/s", "MB" } },
 	{ 1, { "", "B", "B/s" } },
 	{ 1000, { "kB/s", "kB" } },
-	{ 0 },
+	{},
 };
 
 static const struct unit time_units[] = {
@@ -52,11 +52,11 @@ static const struct unit time_units[] = {
 	{ 1, { "ns", "nsec" } },
 	{ 60 * NS_PER_S, { "min", "minute", "minutes" } },
 	{ 3600 * NS_PER_S, { "h", "hour", "hours" } },
-	{ 0 },
+	{},
 };
 
-static const struct unit count_units[] = { { 1, { "" } }, { 0 } };
-static const struct unit percent_units[] = { { 1, { "%", "" } }, { 0 } };
+static const struct unit count_units[] = { { 1, { "" } }, {} };
+static const struct unit percent_units[] = { { 1, { "%", "" } }, {} };
 
 static const struct kind sizes = { "size", "4096, 64K, 32M or 500 GiB", size_units };
 static const struct kind rates = { "rate", "50M, 50 MiB/s or 50 MB/s", rate_units };
@@ -70,7 +70,7 @@ struct decimal {
 	uint64_t divisor;
 };
 
-/* Returns what follows the number, or NULL if there is none.  Too many digits saturate. */
+/* Returns what follows the number, or nullptr if there is none.  Too many digits saturate. */
 static const char *read_decimal(const char *text, struct decimal *number)
 {
 	bool past_point = false, any_digit = false;
@@ -82,9 +82,9 @@ static const char *read_decimal(const char *text, struct decimal *number)
 			continue;
 		}
 		if (!isdigit((unsigned char)*text))
-			return any_digit ? text : NULL;
+			return any_digit ? text : nullptr;
 		if (past_point && number->divisor > UINT64_MAX / 10)
-			return NULL;
+			return nullptr;
 		any_digit = true;
 		if (number->digits <= UINT64_MAX)
 			number->digits = number->digits * 10 + (unsigned)(*text - '0');
@@ -109,7 +109,7 @@ static const struct unit *find_unit(const struct unit *unit, const char *text)
 				return unit;
 		}
 	}
-	return NULL;
+	return nullptr;
 }
 
 static int parse(const struct kind *kind, const char *text, uint64_t *value,
@@ -117,15 +117,15 @@ static int parse(const struct kind *kind, const char *text, uint64_t *value,
 {
 	struct decimal number;
 	const char *rest = read_decimal(skip_blanks(text), &number);
-	const char *suffix = rest ? skip_blanks(rest) : NULL;
-	const struct unit *unit = suffix ? find_unit(kind->units, suffix) : NULL;
+	const char *suffix = rest ? skip_blanks(rest) : nullptr;
+	const struct unit *unit = suffix ? find_unit(kind->units, suffix) : nullptr;
 
 	if (suffix && !*suffix && number.digits == 0) {
 		*value = 0;
 		return 0;
 	}
 	if (unit && kind == &rates && strstr(suffix, "b/s") && isupper((unsigned char)*suffix))
-		unit = NULL; /* Mb/s are a network's bits */
+		unit = nullptr; /* Mb/s are a network's bits */
 	if (unit && unit->scale == AMBIGUOUS)
 		return bioq_fail(
 			error, -EINVAL,

@@ -12,7 +12,7 @@ struct bioq_sim *bioq_sim_new(const struct bioq_model_spec *spec,
 	const struct bioq_sched_hooks sched_hooks = { hooks->done, hooks->prepare, hooks->context };
 
 	if (!sim)
-		return NULL;
+		return nullptr;
 	sim->hooks = *hooks;
 	TAILQ_INIT(&sim->returning);
 	sim->sched = bioq_sched_new(settings, &limits, &sched_hooks);
@@ -20,7 +20,7 @@ struct bioq_sim *bioq_sim_new(const struct bioq_model_spec *spec,
 	if (sim->sched && sim->model)
 		return sim;
 	bioq_sim_free(sim);
-	return NULL;
+	return nullptr;
 }
 
 void bioq_sim_free(struct bioq_sim *sim)

@@ -37,7 +37,7 @@ struct bioq_sim {
 	} slots[BIOQ_DRIVE_DEPTH_MAX];
 };
 
-/* NULL without memory.  Time starts at 0.  Free the tenants first. */
+/* nullptr without memory.  Time starts at 0.  Free the tenants first. */
 struct bioq_sim *bioq_sim_new(const struct bioq_model_spec *spec,
 			      const struct bioq_drive_settings *settings,
 			      const struct bioq_sim_hooks *hooks);

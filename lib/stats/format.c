@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-/* `units` ends with NULL, and each is `step` times the one before. */
+/* `units` ends with nullptr, and each is `step` times the one before. */
 static struct bioq_figure scaled(double value, double step, const char *const *units)
 {
 	struct bioq_figure figure;
@@ -19,14 +19,14 @@ static struct bioq_figure scaled(double value, double step, const char *const *u
 
 struct bioq_figure bioq_format_duration(uint64_t ns)
 {
-	static const char *const units[] = { "ns", "us", "ms", "s", NULL };
+	static const char *const units[] = { "ns", "us", "ms", "s", nullptr };
 
 	return ns ? scaled((double)ns, 1000, units) : (struct bioq_figure){ "0" };
 }
 
 struct bioq_figure bioq_format_bytes(uint64_t bytes)
 {
-	static const char *const units[] = { "B", "K", "M", "G", "T", "P", "E", NULL };
+	static const char *const units[] = { "B", "K", "M", "G", "T", "P", "E", nullptr };
 	const char *const *unit = units;
 	double value = (double)bytes;
 
@@ -35,17 +35,17 @@ struct bioq_figure bioq_format_bytes(uint64_t bytes)
 		value /= 1024;
 		unit++;
 	}
-	return scaled(value, 1, (const char *const[]){ bytes ? *unit : "", NULL });
+	return scaled(value, 1, (const char *const[]){ bytes ? *unit : "", nullptr });
 }
 
 struct bioq_figure bioq_format_count(double count)
 {
-	static const char *const units[] = { "", "k", "M", "G", "T", NULL };
+	static const char *const units[] = { "", "k", "M", "G", "T", nullptr };
 
 	if (count >= 9999.5)
 		return scaled(count, 1000, units);
 	return scaled((double)(uint64_t)(count * 100 + 0.5) / 100, 1,
-		      (const char *const[]){ "", NULL });
+		      (const char *const[]){ "", nullptr });
 }
 
 /* The length of the printable UTF-8 character at `text`, or 0 if there is none. */

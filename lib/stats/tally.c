@@ -44,7 +44,7 @@ void bioq_tally_merge(struct bioq_tally *into, const struct bioq_tally *from)
 	}
 }
 
-/* Counts the words that are not zero, and stores them unless `out` is NULL. */
+/* Counts the words that are not zero, and stores them unless `out` is nullptr. */
 static size_t pack_words(const struct bioq_tally *tally, struct packed_word *out)
 {
 	size_t count = 0;
@@ -66,7 +66,7 @@ static size_t pack_words(const struct bioq_tally *tally, struct packed_word *out
 struct bioq_packed_tally *bioq_tally_pack(const struct bioq_tally *tally)
 {
 	struct bioq_packed_tally *packed =
-		malloc(sizeof(*packed) + pack_words(tally, NULL) * sizeof(packed->words[0]));
+		malloc(sizeof(*packed) + pack_words(tally, nullptr) * sizeof(packed->words[0]));
 
 	if (packed)
 		packed->count = pack_words(tally, packed->words);
@@ -89,7 +89,7 @@ void bioq_tally_subtract(struct bioq_tally *tally, const struct bioq_packed_tall
 	const struct packed_word *word = earlier->words, *end = word + earlier->count;
 
 	while (word < end) {
-		union op_words view = { .words = { 0 } };
+		union op_words view = { .words = {} };
 		uint32_t op = word->op;
 
 		for (; word < end && word->op == op; word++)

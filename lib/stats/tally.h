@@ -61,7 +61,7 @@ void bioq_tally_merge(struct bioq_tally *into, const struct bioq_tally *from);
 /* A tally in a small part of the memory, kept to be subtracted later.  free() it. */
 struct bioq_packed_tally;
 
-/* NULL without memory. */
+/* nullptr without memory. */
 struct bioq_packed_tally *bioq_tally_pack(const struct bioq_tally *tally);
 
 /* Leaves what was added since `earlier` was packed. */

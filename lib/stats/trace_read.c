@@ -94,14 +94,14 @@ static bool take_number(struct cursor *cursor, uint64_t max, uint64_t *number)
 /* The four digits after \u, or 0. */
 static uint32_t take_code_unit(struct cursor *cursor)
 {
-	char digits[5] = { 0 };
+	char digits[5] = {};
 
 	for (int i = 0; i < 4; i++) {
 		if (cursor->at == cursor->end || !isxdigit((unsigned char)*cursor->at))
 			return 0;
 		digits[i] = *cursor->at++;
 	}
-	return strtoul(digits, NULL, 16);
+	return strtoul(digits, nullptr, 16);
 }
 
 /* The character that follows a backslash, or 0. */
@@ -276,7 +276,7 @@ int bioq_trace_read(struct bioq_trace_line *line, const char *text, size_t lengt
 		    struct bioq_error *error)
 {
 	struct cursor cursor = { text, text + length };
-	uint64_t numbers[MEMBER_COUNT] = { 0 };
+	uint64_t numbers[MEMBER_COUNT] = {};
 	enum member member = MEMBER_COUNT - 1;
 	unsigned seen = 0;
 

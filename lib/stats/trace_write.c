@@ -11,7 +11,7 @@ static inline char *put(char *at, const char *text)
 
 static char *put_number(char *at, uint64_t number)
 {
-	char digits[40] = { 0 };
+	char digits[40] = {};
 	char *const end = digits + 20;
 	char *first = end;
 

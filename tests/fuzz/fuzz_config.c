@@ -41,7 +41,7 @@ static void read_as_file(const char *text, size_t bytes)
 	struct bioq_config *strict = bioq_config_new("f"), *lenient = bioq_config_new("f");
 	struct bioq_error error;
 
-	bioq_config_parse(lenient, text, bytes, NULL);
+	bioq_config_parse(lenient, text, bytes, nullptr);
 	if (bioq_config_parse(strict, text, bytes, &error) || bioq_config_check(strict, &error)) {
 		assert(strncmp(error.text, "f:", 2) == 0);
 	} else {

@@ -16,8 +16,8 @@ static void *run_daemon(void *unused)
 {
 	char *words[] = { "bioqd",	 "--drive=emulated:ssd,size=1G",
 			  "--nbd=./nbd", "--control",
-			  "./control",	 NULL };
-	struct options options = { 0 };
+			  "./control",	 nullptr };
+	struct options options = {};
 
 	if (options_read(&options, ARRAY_SIZE(words) - 1, words) == GO_ON)
 		life_run(&options);
@@ -38,7 +38,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
 {
 	pthread_t thread;
 
-	if (pthread_create(&thread, NULL, run_daemon, NULL) != 0)
+	if (pthread_create(&thread, nullptr, run_daemon, nullptr) != 0)
 		abort();
 	close(connect_to_daemon());
 	return 0;
@@ -63,9 +63,9 @@ static void restart_reads_after_alarms(void)
 {
 	struct sigaction action;
 
-	sigaction(SIGALRM, NULL, &action);
+	sigaction(SIGALRM, nullptr, &action);
 	action.sa_flags |= SA_RESTART;
-	sigaction(SIGALRM, &action, NULL);
+	sigaction(SIGALRM, &action, nullptr);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -75,7 +75,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	int fd = connect_to_daemon();
 	FILE *replies = fdopen(fd, "r");
 	size_t capacity = 0, count = 0;
-	char *line = NULL;
+	char *line = nullptr;
 
 	restart_reads_after_alarms();
 	/* No more than the socket holds, since nothing is read meanwhile. */

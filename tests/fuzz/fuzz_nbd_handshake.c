@@ -23,13 +23,13 @@ static struct export *next_export(struct nbd_handshake *handshake, struct export
 	struct export *next = previous ? previous + 1 : exports;
 
 	check_may_look(handshake);
-	return next < exports + ARRAY_SIZE(exports) ? next : NULL;
+	return next < exports + ARRAY_SIZE(exports) ? next : nullptr;
 }
 
 static int find_export(struct nbd_handshake *handshake, const char *name, struct export **found)
 {
 	assert(strlen(name) <= NBD_STRING_BYTES_MAX);
-	for (*found = NULL; (*found = next_export(handshake, *found));)
+	for (*found = nullptr; (*found = next_export(handshake, *found));)
 		if (!*name || strcmp(name, (*found)->name) == 0)
 			return 0;
 	return bioq_fail(&handshake->problem, NBD_REFUSE_UNKNOWN, "no export \"%s\"", name);

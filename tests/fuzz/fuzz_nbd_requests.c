@@ -54,10 +54,10 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
 	size_t image_bytes = EXPORT_BYTES + 2 * GUARD_BYTES;
 	int fd = memfd_create("image", 0);
 	struct bioq_error error;
-	struct drive *drive = NULL;
+	struct drive *drive = nullptr;
 
 	assert(ftruncate(fd, (off_t)image_bytes) == 0);
-	image = mmap(NULL, image_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	image = mmap(nullptr, image_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	memset(image, GUARD, GUARD_BYTES);
 	memset(image + GUARD_BYTES + EXPORT_BYTES, GUARD, GUARD_BYTES);
 
@@ -67,7 +67,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
 	drive_settings.buffer_limit_bytes = 4 * MIB;
 	assert(mailbox_init(&mailbox) == 0);
 	assert(drive_create(&drive, "fuzz", &drive_settings, &mailbox, &error) == 0);
-	drive_open(drive, false, NULL, &opened);
+	drive_open(drive, false, nullptr, &opened);
 	while (drive->state != DRIVE_ONLINE) {
 		poll(&(struct pollfd){ .fd = mailbox.fd, .events = POLLIN }, 1, -1);
 		mailbox_deliver(&mailbox);

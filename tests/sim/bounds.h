@@ -34,7 +34,7 @@ static inline void check_bound(double value, double least, double most, const ch
 static inline void on_random_drives(void (*trial)(struct scene *scene))
 {
 	const char *text = getenv("BIOQ_DRIVES");
-	uint64_t count = text ? strtoull(text, NULL, 0) : 12;
+	uint64_t count = text ? strtoull(text, nullptr, 0) : 12;
 	static struct scene scene;
 
 	for (uint64_t i = 0; i < count; i++) {

@@ -42,7 +42,7 @@ uint64_t scene_seed(void)
 {
 	static bool printed;
 	const char *text = getenv("BIOQ_SEED");
-	uint64_t seed = text ? strtoull(text, NULL, 0) : 1;
+	uint64_t seed = text ? strtoull(text, nullptr, 0) : 1;
 
 	if (!printed)
 		printf("BIOQ_SEED=%" PRIu64 "\n", seed);
@@ -227,7 +227,7 @@ static void start_runner(struct stage *stage, unsigned number)
 	unsigned depth = MAX(job->depth, 1);
 
 	runner->figures = &scene->of_job[number];
-	*runner->figures = (struct figures){ 0 };
+	*runner->figures = (struct figures){};
 	runner->random = scene->seed * SCENE_JOBS_MAX + number;
 	runner->position = round_down((uint64_t)(job->from * (double)scene->spec.size_bytes), MIB);
 	runner->seats = calloc(depth, sizeof(*runner->seats));

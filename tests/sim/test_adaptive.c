@@ -439,5 +439,5 @@ int main(void)
 		cmocka_unit_test(on_an_ssd_it_stands_aside),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

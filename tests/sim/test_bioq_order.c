@@ -73,7 +73,7 @@ static void compare(enum bioq_policy_id policy, uint64_t batch_size, uint64_t ra
 	static struct bioq_req requests[STEPS];
 	const struct bioq_device_limits limits = { 512, 1, MIB };
 	const struct bioq_sched_hooks hooks = { .done = ignore };
-	struct plain_queue plain = { 0 };
+	struct plain_queue plain = {};
 	struct scene scene;
 
 	scene_init(&scene, "nearline");
@@ -131,5 +131,5 @@ int main(void)
 		cmocka_unit_test(fifo_sends_in_arrival_order),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -308,7 +308,7 @@ static void every_command_finishes_once_on_any_drive(void **state)
 {
 	for (uint64_t seed = 0; seed < 200; seed++) {
 		struct bioq_model_cmd cmds[DEPTH_MAX];
-		bool outstanding[DEPTH_MAX] = { 0 };
+		bool outstanding[DEPTH_MAX] = {};
 		uint64_t *random = &bench.random, offset = 0;
 
 		use_drive(seed % 8 ? "nearline,size=256M" : "ssd,size=256M");
@@ -380,5 +380,5 @@ int main(void)
 	};
 
 	print_message("seed %d\n", SEED);
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

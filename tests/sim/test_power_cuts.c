@@ -144,7 +144,7 @@ static void issued(void *context, const struct bioq_cmd *cmd, struct bioq_model_
 
 static int finished(void *context, const struct bioq_cmd *cmd, struct bioq_model_cmd *as)
 {
-	run.in_drive[cmd->slot] = NULL;
+	run.in_drive[cmd->slot] = nullptr;
 	if (has_bad_sector(cmd->op, cmd->offset, cmd->bytes)) {
 		tally.merged_and_failed += cmd->segment_count > 1;
 		return -EIO;
@@ -218,7 +218,7 @@ static void done(void *context, struct bioq_req *req)
 static void start_drive(enum bioq_policy_id policy)
 {
 	static const char *const drives[] = { "nearline", "nearline-noncq", "desktop", "ssd" };
-	static const struct bioq_sim_hooks hooks = { done, NULL, issued, finished, NULL };
+	static const struct bioq_sim_hooks hooks = { done, nullptr, issued, finished, nullptr };
 	struct bioq_drive_settings settings;
 	struct bioq_model_spec spec;
 	struct bioq_error error;
@@ -338,7 +338,7 @@ static bool survives_cut(uint64_t seed, enum fault fault)
 
 static void cut_often(unsigned cuts, enum fault fault)
 {
-	tally = (struct tally){ 0 };
+	tally = (struct tally){};
 	for (uint64_t seed = 0; seed < cuts; seed++)
 		if (!survives_cut(seed, fault) && tally.broken_cuts++ == 0)
 			print_message("seed %u is the first to break a promise\n", (unsigned)seed);
@@ -384,5 +384,5 @@ int main(void)
 		cmocka_unit_test(a_bad_sector_fails_only_its_owners),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

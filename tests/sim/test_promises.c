@@ -43,7 +43,7 @@ static struct request *open_from(struct request *request)
 {
 	while (request < run.requests + REQUESTS_AT_ONCE && !request->open)
 		request++;
-	return request < run.requests + REQUESTS_AT_ONCE ? request : NULL;
+	return request < run.requests + REQUESTS_AT_ONCE ? request : nullptr;
 }
 
 #define EACH_OPEN(name)                                                                            \
@@ -272,7 +272,7 @@ static void step(unsigned at_once)
 
 static void play(struct scene *scene, bool disturbs)
 {
-	const struct bioq_sim_hooks hooks = { done, prepare, issued, finished, NULL };
+	const struct bioq_sim_hooks hooks = { done, prepare, issued, finished, nullptr };
 	unsigned at_once = REQUESTS_AT_ONCE;
 
 	memset(&run, 0, sizeof(run));
@@ -338,5 +338,5 @@ int main(void)
 		cmocka_unit_test(no_export_waits_longer_than_max_wait),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -110,5 +110,5 @@ int main(void)
 		cmocka_unit_test(linux_in_two_exports_they_do_not_under_any_policy),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -225,5 +225,5 @@ int main(void)
 		cmocka_unit_test(a_wait_is_put_down_to_its_cause),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

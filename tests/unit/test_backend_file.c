@@ -54,5 +54,5 @@ int main(void)
 		cmocka_unit_test(a_file_keeps_its_identity_and_its_name_does_not),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -10,7 +10,7 @@
 #define DRIVE "[drive d]\npath = /dev/d\n"
 #define EXPORT(name) "[export " name "]\ndrive = d\n"
 
-/* NULL, with the error, if it is refused. */
+/* nullptr, with the error, if it is refused. */
 static struct bioq_config *read_bytes(const char *text, size_t bytes, struct bioq_error *error)
 {
 	struct bioq_config *config = bioq_config_new("f");
@@ -19,7 +19,7 @@ static struct bioq_config *read_bytes(const char *text, size_t bytes, struct bio
 	    bioq_config_check(config, error) == 0)
 		return config;
 	bioq_config_free(config);
-	return NULL;
+	return nullptr;
 }
 
 static struct bioq_config *accept_text(const char *text)
@@ -192,7 +192,7 @@ static void writers_overlap_only_by_consent(void **state)
 				 cases[i].first, cases[i].second);
 		struct bioq_config *config = read_bytes(text, (size_t)bytes, &error);
 
-		assert_int_equal(config != NULL, cases[i].allowed);
+		assert_int_equal(config != nullptr, cases[i].allowed);
 		assert_true(config || strstr(error.text, "overlaps export \"a\""));
 		bioq_config_free(config);
 	}
@@ -209,5 +209,5 @@ int main(void)
 		cmocka_unit_test(writers_overlap_only_by_consent),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -65,7 +65,7 @@ static void the_sentence_names_the_longest_wait_first(void **state)
 	timing.behind_stream = false;
 	assert_explained(timed(timing, 15 * NS_PER_S), "",
 			 "waited 15.4 s: 15.0 in the drive, 0.4 behind another export");
-	assert_explained(timed((struct bioq_timing){ 0 }, 0), "", "waited 0 us");
+	assert_explained(timed((struct bioq_timing){}, 0), "", "waited 0 us");
 }
 
 static void the_parts_add_up_as_printed(void **state)
@@ -82,7 +82,7 @@ static void the_parts_add_up_as_printed(void **state)
 static void the_longest_sentence_is_whole(void **state)
 {
 	struct bioq_timing timing = { .overtaken = UINT32_MAX, .behind_stream = true };
-	char name[64] = { 0 }, sentence[BIOQ_SENTENCE_SIZE];
+	char name[64] = {}, sentence[BIOQ_SENTENCE_SIZE];
 
 	memset(name, 'n', sizeof(name) - 1);
 	for (enum bioq_cause cause = 0; cause < BIOQ_CAUSE_COUNT; cause++)
@@ -104,5 +104,5 @@ int main(void)
 		cmocka_unit_test(the_longest_sentence_is_whole),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

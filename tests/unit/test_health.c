@@ -34,7 +34,7 @@ static bool flagged(const struct disk *disk, enum bioq_health_flag flag)
 static void a_lasting_slowdown_is_flagged_until_it_ends(void **state)
 {
 	const enum bioq_health_flag flag = BIOQ_HEALTH_SLOWER_THAN_BEFORE;
-	struct disk disk = { 0 };
+	struct disk disk = {};
 
 	work(&disk, 100, 12);
 	work(&disk, 3, 50);
@@ -49,7 +49,7 @@ static void a_lasting_slowdown_is_flagged_until_it_ends(void **state)
 
 static void a_stall_or_another_load_is_not(void **state)
 {
-	struct disk disk = { 0 };
+	struct disk disk = {};
 
 	work(&disk, 100, 5);
 	work(&disk, 2, 4000);
@@ -95,5 +95,5 @@ int main(void)
 		cmocka_unit_test(errors_are_flagged_for_a_day),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

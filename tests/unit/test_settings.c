@@ -138,5 +138,5 @@ int main(void)
 		cmocka_unit_test(refusals_say_what_would_work),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -51,7 +51,7 @@ static void every_time_is_within_2_percent_of_its_bucket(void **state)
 static void percentiles_agree_with_a_sorted_list(void **state)
 {
 	static uint64_t times[10000];
-	struct bioq_histogram histogram = { 0 };
+	struct bioq_histogram histogram = {};
 	uint64_t seed = 1, sum = 0;
 
 	assert_int_equal(bioq_histogram_percentile(&histogram, 99), 0);
@@ -72,7 +72,7 @@ static void bands_hold_every_time_once(void **state)
 {
 	static const uint64_t times_us[] = { 0, 9, 11, 7000, 8000, 49000000, 900000000 };
 	const uint64_t expected[BIOQ_BANDS] = { [0] = 2, [1] = 1, [9] = 2, [20] = 1, [21] = 1 };
-	struct bioq_histogram histogram = { 0 };
+	struct bioq_histogram histogram = {};
 	uint64_t counts[BIOQ_BANDS];
 
 	for (size_t i = 0; i < ARRAY_SIZE(times_us); i++)
@@ -192,5 +192,5 @@ int main(void)
 		cmocka_unit_test(the_slowest_are_forgotten_after_five_minutes),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

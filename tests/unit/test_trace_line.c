@@ -44,7 +44,7 @@ static uint64_t sum_of_numbers(const char *from, char until)
 
 	for (; *from != until; from++)
 		if (*from == ':')
-			sum += strtoull(from + 1, NULL, 10);
+			sum += strtoull(from + 1, nullptr, 10);
 	return sum;
 }
 
@@ -145,5 +145,5 @@ int main(void)
 		cmocka_unit_test(a_bad_line_is_refused_with_its_cause),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -123,5 +123,5 @@ int main(void)
 		cmocka_unit_test(writes_exactly_and_briefly),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -48,11 +48,11 @@ static struct export *next_export(struct nbd_handshake *handshake, struct export
 	return export;
 }
 
-/* What the empty name means, or NULL. */
+/* What the empty name means, or nullptr. */
 static struct export *sole_export(const struct negotiation *negotiation)
 {
 	const struct daemon *daemon = negotiation->server->daemon;
-	struct export *sole = NULL;
+	struct export *sole = nullptr;
 	struct export *export;
 	struct drive *drive;
 
@@ -62,13 +62,13 @@ static struct export *sole_export(const struct negotiation *negotiation)
 		if (!is_reachable(negotiation, export))
 			continue;
 		if (sole)
-			return NULL;
+			return nullptr;
 		sole = export;
 	}
 	/* A drive that has not opened has no exports yet, and the client may mean one of those. */
 	TAILQ_FOREACH(drive, &daemon->drives, link)
 		if (sole && drive != sole->drive && drive->state == DRIVE_ABSENT)
-			return NULL;
+			return nullptr;
 	return sole;
 }
 

@@ -28,7 +28,7 @@ void stall_note(struct stall *stall, uint64_t moved_bytes, bool waiting, uint64_
 {
 	stall->moved_bytes += moved_bytes;
 	if (stall->moved_bytes >= STALL_BYTES)
-		*stall = (struct stall){ 0 };
+		*stall = (struct stall){};
 	if (waiting && !stall->since_ns)
 		*stall = (struct stall){ .since_ns = now_ns };
 }
@@ -216,7 +216,7 @@ static void serve(struct loop_task *task)
 	if (connection->suspected)
 		drop_if_stalled(connection);
 	if (is_past_waiting_for(connection))
-		connection_drop(connection, NULL);
+		connection_drop(connection, nullptr);
 	if (connection->dead) {
 		intake_abandon(connection);
 		reply_send(connection);
@@ -286,7 +286,7 @@ int nbd_connection_start(struct export *export, const struct transport *transpor
 			 struct nbd_terms terms, const char *peer)
 {
 	/* Mapped, so that it costs only the pages that it comes to use, and returns them all. */
-	struct connection *connection = mmap(NULL, sizeof(*connection), PROT_READ | PROT_WRITE,
+	struct connection *connection = mmap(nullptr, sizeof(*connection), PROT_READ | PROT_WRITE,
 					     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
 	if (connection == MAP_FAILED)

@@ -25,7 +25,7 @@ static const uint8_t *take(struct reader *reader, size_t bytes)
 	if (bytes > reader->left)
 		reader->malformed = true;
 	if (reader->malformed)
-		return NULL;
+		return nullptr;
 	reader->next += bytes;
 	reader->left -= bytes;
 	return reader->next - bytes;
@@ -179,7 +179,7 @@ static int agree(struct nbd_handshake *handshake, struct export *export)
 static int answer_export_name(struct nbd_handshake *handshake, struct reader *data)
 {
 	static const uint8_t padding[EXPORT_NAME_PADDING_BYTES];
-	struct export *export = NULL;
+	struct export *export = nullptr;
 	struct string name;
 
 	take_text(data, data->left, &name);
@@ -198,7 +198,7 @@ static int answer_info_or_go(struct nbd_handshake *handshake, struct reader *dat
 {
 	bool wants_name = false;
 	bool wants_block_sizes = false;
-	struct export *export = NULL;
+	struct export *export = nullptr;
 	struct string name;
 
 	take_string(data, &name);
@@ -229,7 +229,8 @@ static int answer_list(struct nbd_handshake *handshake, const struct reader *dat
 {
 	if (data->left)
 		return refuse_malformed(handshake);
-	for (struct export *export = NULL; (export = handshake->catalog->next(handshake, export));)
+	for (struct export *export = nullptr;
+	     (export = handshake->catalog->next(handshake, export));)
 		put_named_reply(handshake, NBD_REP_SERVER, strlen(export->name), 4, export->name);
 	return acknowledge(handshake);
 }
@@ -258,7 +259,7 @@ static int answer_structured_reply(struct nbd_handshake *handshake, const struct
 static int answer_meta_context(struct nbd_handshake *handshake, struct reader *data)
 {
 	bool listing = handshake->option == NBD_OPT_LIST_META_CONTEXT;
-	struct export *export = NULL;
+	struct export *export = nullptr;
 	struct string name;
 	struct string query;
 
@@ -437,6 +438,6 @@ void nbd_handshake_secured(struct nbd_handshake *handshake)
 	handshake->secured = true;
 
 	/* What was agreed in the clear could have been tampered with. */
-	handshake->terms = (struct nbd_terms){ 0 };
+	handshake->terms = (struct nbd_terms){};
 	handshake->context_export_id = 0;
 }

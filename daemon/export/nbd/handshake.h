@@ -32,7 +32,7 @@ struct nbd_handshake;
 
 /* The exports that this client may see.  All three are required. */
 struct nbd_catalog {
-	/* The one after `previous`, or the first after NULL; NULL at the end. */
+	/* The one after `previous`, or the first after nullptr; nullptr at the end. */
 	struct export *(*next)(struct nbd_handshake *handshake, struct export *previous);
 
 	/* Each returns 0, or an enum nbd_refusal with the reason in handshake->problem. */

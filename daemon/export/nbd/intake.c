@@ -48,7 +48,7 @@ static bool receive(struct connection *connection)
 		return false;
 	}
 	if (received <= 0) {
-		connection_drop(connection, NULL);
+		connection_drop(connection, nullptr);
 		return false;
 	}
 	stall_note(&connection->input_stall, received, false, connection->loop->now_ns);
@@ -87,8 +87,8 @@ static bool take_header(struct connection *connection)
 
 static void let_go_of_current(struct connection *connection)
 {
-	connection->current = NULL;
-	connection->input_stall = (struct stall){ 0 };
+	connection->current = nullptr;
+	connection->input_stall = (struct stall){};
 }
 
 static bool answer_now(struct connection *connection, struct request *request)
@@ -113,7 +113,7 @@ static bool skip_payload(struct connection *connection, struct request *request)
 	return bytes > 0 || receive(connection);
 }
 
-/* NULL if there is no room for it yet. */
+/* nullptr if there is no room for it yet. */
 static struct piece *next_piece(struct connection *connection, struct request *request,
 				bool with_buffer)
 {
@@ -127,7 +127,7 @@ static struct piece *next_piece(struct connection *connection, struct request *r
 		piece_free(connection, piece);
 	if (!request->held_since_ns)
 		request->held_since_ns = connection->loop->now_ns;
-	return NULL;
+	return nullptr;
 }
 
 /*
@@ -177,7 +177,7 @@ static bool begin_filling(struct connection *connection, struct request *request
 
 	struct piece *piece = next_piece(connection, request, true);
 
-	connection->input_stall = (struct stall){ 0 };
+	connection->input_stall = (struct stall){};
 	if (!piece)
 		return false;
 	connection->filling = piece;
@@ -196,7 +196,7 @@ static bool continue_write(struct connection *connection, struct request *reques
 		return begin_filling(connection, request);
 	if (connection->filled_bytes < piece->io.req.bytes)
 		return receive(connection);
-	connection->filling = NULL;
+	connection->filling = nullptr;
 	return submit(connection, request, piece);
 }
 
@@ -264,7 +264,7 @@ void intake_abandon(struct connection *connection)
 
 	if (connection->filling)
 		piece_free(connection, connection->filling);
-	connection->filling = NULL;
+	connection->filling = nullptr;
 	if (!request || request->in_drive > 0)
 		return;
 	if (!request->record.error)

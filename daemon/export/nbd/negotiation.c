@@ -168,7 +168,7 @@ static void on_deadline(struct ev_loop *loop, ev_timer *timer, int events)
 static void name_peer(struct negotiation *negotiation, int fd, bool is_tcp)
 {
 	struct sockaddr_storage address;
-	struct ucred process = { 0 };
+	struct ucred process = {};
 	socklen_t bytes = is_tcp ? sizeof(address) : sizeof(process);
 
 	strcpy(negotiation->peer, "unknown");
@@ -176,7 +176,7 @@ static void name_peer(struct negotiation *negotiation, int fd, bool is_tcp)
 		snprintf(negotiation->peer, sizeof(negotiation->peer), "pid %d", process.pid);
 	if (is_tcp && getpeername(fd, (struct sockaddr *)&address, &bytes) == 0)
 		getnameinfo((struct sockaddr *)&address, bytes, negotiation->peer,
-			    sizeof(negotiation->peer), NULL, 0, NI_NUMERICHOST);
+			    sizeof(negotiation->peer), nullptr, 0, NI_NUMERICHOST);
 }
 
 /* File permissions guard a Unix socket.  Nothing but TLS guards a port, even on loopback. */

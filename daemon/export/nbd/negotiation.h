@@ -11,7 +11,7 @@
 
 struct nbd_server {
 	struct daemon *daemon;
-	struct tls_keys *keys; /* NULL: no TLS */
+	struct tls_keys *keys; /* nullptr: no TLS */
 	SLIST_HEAD(, shared_socket) sockets;
 	TAILQ_HEAD(, negotiation) negotiations; /* oldest first */
 	uint64_t negotiation_count;
@@ -20,7 +20,8 @@ struct nbd_server {
 
 struct negotiation {
 	struct nbd_server *server;
-	struct export *only; /* came through this export's own socket; NULL: through a shared one */
+	struct export
+		*only; /* came through this export's own socket; nullptr: through a shared one */
 	struct transport transport;
 	struct nbd_handshake handshake;
 	size_t sent_bytes; /* of handshake.output */
@@ -33,7 +34,7 @@ struct negotiation {
 /* Takes over `fd`. */
 void negotiation_start(struct nbd_server *server, struct export *only, int fd, bool is_tcp);
 
-/* Hangs up on those that hold on to `export`, or on all if it is NULL. */
+/* Hangs up on those that hold on to `export`, or on all if it is nullptr. */
 void negotiations_end(struct nbd_server *server, const struct export *export);
 
 /* Logs why the client was turned away, unless another was a moment ago. */

@@ -56,7 +56,7 @@ static void queue(struct connection *connection, struct piece *piece, const void
 		  size_t body_bytes)
 {
 	piece->body = (struct iovec){ (void *)body, body_bytes };
-	piece->request = NULL;
+	piece->request = nullptr;
 	TAILQ_INSERT_TAIL(&connection->output, piece, link);
 }
 
@@ -66,7 +66,7 @@ static void queue_error(struct connection *connection, struct piece *piece)
 
 	if (!connection->terms.structured_replies) {
 		put_simple_header(piece, wire_error(request));
-		queue(connection, piece, NULL, 0);
+		queue(connection, piece, nullptr, 0);
 		return;
 	}
 
@@ -158,7 +158,7 @@ void reply_finish(struct connection *connection, struct request *request, struct
 			put_chunk_header(piece, NBD_CHUNK_NONE, true, 0, 0);
 		else
 			put_simple_header(piece, 0);
-		queue(connection, piece, NULL, 0);
+		queue(connection, piece, nullptr, 0);
 	}
 	request_close(connection, request);
 }
@@ -264,7 +264,7 @@ static int send_output(struct connection *connection)
 		if ((size_t)sent < bytes)
 			return -EAGAIN;
 	}
-	connection->output_stall = (struct stall){ 0 };
+	connection->output_stall = (struct stall){};
 	return transport_flush(&connection->transport);
 }
 
@@ -284,11 +284,11 @@ void reply_send(struct connection *connection)
 		else if (result == -EPIPE || result == -ECONNRESET)
 			connection_note_close(connection, true);
 		else if (result < 0)
-			connection_drop(connection, NULL);
+			connection_drop(connection, nullptr);
 	}
 	if (connection->dead || connection->reset) {
 		retire_output(connection, SIZE_MAX);
 		connection->output_blocked = false;
-		connection->output_stall = (struct stall){ 0 };
+		connection->output_stall = (struct stall){};
 	}
 }

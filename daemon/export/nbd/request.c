@@ -99,7 +99,7 @@ struct request *request_open(struct connection *connection, const uint8_t *heade
 	else if (connection->requests_used < ARRAY_SIZE(connection->requests))
 		request = &connection->requests[connection->requests_used++];
 	else
-		return NULL;
+		return nullptr;
 	connection->open_requests++;
 
 	*request = (struct request){
@@ -193,7 +193,7 @@ struct piece *piece_new(struct connection *connection, struct request *request)
 	else if (connection->pieces_used < ARRAY_SIZE(connection->pieces))
 		piece = &connection->pieces[connection->pieces_used++];
 	else
-		return NULL;
+		return nullptr;
 
 	*piece = (struct piece){ .request = request };
 	piece->io.req.op = request->record.op;

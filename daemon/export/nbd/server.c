@@ -18,7 +18,7 @@ struct shared_socket {
 struct nbd_publication {
 	struct nbd_server *server;
 	struct export *export;
-	struct listener *listener; /* NULL: on the shared sockets */
+	struct listener *listener; /* nullptr: on the shared sockets */
 };
 
 bool nbd_list_next(const char **list, char entry[BIOQ_TEXT_SIZE])
@@ -41,14 +41,14 @@ static int fail_without_memory(struct bioq_error *error)
 static const char *loopback_only_cure(const struct nbd_server *server)
 {
 	if (server->keys || server->daemon->settings.nbd_open_to_anyone)
-		return NULL;
+		return nullptr;
 	return "set tls_certificates or tls_psk so that clients must prove who they are, or "
 	       "nbd_open_to_anyone = yes to let anyone who can reach it read and write the disks";
 }
 
 static void accept_on_shared_socket(void *context, int fd, bool is_tcp)
 {
-	negotiation_start(context, NULL, fd, is_tcp);
+	negotiation_start(context, nullptr, fd, is_tcp);
 }
 
 static void accept_on_own_socket(void *context, int fd, bool is_tcp)
@@ -119,11 +119,11 @@ void nbd_server_stop(struct daemon *daemon)
 		listener_close(socket->listener);
 		free(socket);
 	}
-	negotiations_end(server, NULL);
+	negotiations_end(server, nullptr);
 	if (server->keys)
 		tls_keys_release(server->keys);
 	free(server);
-	daemon->nbd = NULL;
+	daemon->nbd = nullptr;
 }
 
 static struct listen_options own_socket_options(const struct nbd_server *server,
@@ -147,7 +147,7 @@ int nbd_server_check_socket(const struct daemon *daemon,
 	TAILQ_FOREACH(holder, &daemon->exports, link)
 		if (strcmp(holder->settings.socket, settings->socket) == 0)
 			break;
-	return listener_check(daemon->loop, &options, holder != NULL, error);
+	return listener_check(daemon->loop, &options, holder != nullptr, error);
 }
 
 static int open_own_socket(struct nbd_publication *publication, struct bioq_error *error)
@@ -193,6 +193,6 @@ void nbd_server_withdraw(struct daemon *daemon, struct export *export)
 	if (publication->listener)
 		listener_close(publication->listener);
 	negotiations_end(publication->server, export);
-	export->nbd = NULL;
+	export->nbd = nullptr;
 	free(publication);
 }

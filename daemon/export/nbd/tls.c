@@ -78,16 +78,16 @@ struct tls_session *tls_open(struct tls_keys *keys)
 	struct tls_session *tls = malloc(sizeof(*tls));
 
 	if (!tls)
-		return NULL;
+		return nullptr;
 	memset(tls, 0, offsetof(struct tls_session, plaintext));
 	if (gnutls_init(&tls->session, GNUTLS_SERVER | GNUTLS_NONBLOCK | GNUTLS_NO_TICKETS) < 0) {
 		free(tls);
-		return NULL;
+		return nullptr;
 	}
 	if (!tls_keys_apply(keys, tls->session)) {
 		gnutls_deinit(tls->session);
 		free(tls);
-		return NULL;
+		return nullptr;
 	}
 	tls->keys = keys;
 	tls->in.bytes = tls->storage[0];
@@ -112,7 +112,7 @@ void tls_close(struct tls_session *tls, struct socket_end *socket)
 
 static int fail_handshake(struct tls_session *tls, int result, struct bioq_error *error)
 {
-	gnutls_datum_t verdict = { 0 };
+	gnutls_datum_t verdict = {};
 
 	gnutls_alert_send_appropriate(tls->session, result);
 	if (result == GNUTLS_E_CERTIFICATE_VERIFICATION_ERROR)

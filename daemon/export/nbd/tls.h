@@ -12,7 +12,7 @@ int tls_keys_load(struct tls_keys **loaded, const struct bioq_daemon_settings *s
 		  struct bioq_error *error);
 void tls_keys_release(struct tls_keys *keys);
 
-/* NULL without memory. */
+/* nullptr without memory. */
 struct tls_session *tls_open(struct tls_keys *keys);
 
 /* Says goodbye, if the socket will take it at once, and frees the session. */

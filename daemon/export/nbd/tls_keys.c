@@ -36,22 +36,22 @@ static char *trim(char *text)
 	return text + strspn(text, blanks);
 }
 
-/* Parses "NAME:HEX".  Returns the name, and a key for gnutls_free(); or NULL. */
+/* Parses "NAME:HEX".  Returns the name, and a key for gnutls_free(); or nullptr. */
 static const char *parse_psk_line(char *line, gnutls_datum_t *key)
 {
 	char *colon = strrchr(line, ':');
 
 	if (!colon || colon == line)
-		return NULL;
+		return nullptr;
 	*colon = '\0';
 
 	char *digits = trim(colon + 1);
 	gnutls_datum_t hex = { (unsigned char *)digits, strlen(digits) };
 
-	return hex.size > 0 && gnutls_hex_decode2(&hex, key) == 0 ? trim(line) : NULL;
+	return hex.size > 0 && gnutls_hex_decode2(&hex, key) == 0 ? trim(line) : nullptr;
 }
 
-/* Finds the key of `user`, or checks the whole file if that is NULL.  Returns how many keys it
+/* Finds the key of `user`, or checks the whole file if that is nullptr.  Returns how many keys it
  * found, or a negative errno. */
 static int read_psk_file(const char *path, const char *user, gnutls_datum_t *found,
 			 struct bioq_error *error)
@@ -108,7 +108,7 @@ static int find_psk(gnutls_session_t session, const char *user, gnutls_datum_t *
 
 static int load_psk(struct tls_keys *keys, const char *path, struct bioq_error *error)
 {
-	int count = read_psk_file(path, NULL, NULL, error);
+	int count = read_psk_file(path, nullptr, nullptr, error);
 
 	if (count < 0)
 		return count;
@@ -208,7 +208,7 @@ bool tls_keys_apply(struct tls_keys *keys, gnutls_session_t session)
 	};
 	const char *priorities = keys->psk ? PRIORITIES ":+ECDHE-PSK" : PRIORITIES;
 
-	if (gnutls_set_default_priority_append(session, priorities, NULL, 0) < 0)
+	if (gnutls_set_default_priority_append(session, priorities, nullptr, 0) < 0)
 		return false;
 	if (keys->psk && gnutls_credentials_set(session, GNUTLS_CRD_PSK, keys->psk) < 0)
 		return false;

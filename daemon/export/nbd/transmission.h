@@ -135,7 +135,8 @@ static inline struct connection *connection_of(struct client *client)
 
 /* connection.c */
 
-/* Gives up on the peer, and cancels what has not reached the drive.  `why` is logged unless NULL.
+/* Gives up on the peer, and cancels what has not reached the drive.  `why` is logged unless
+ * nullptr.
  */
 void connection_drop(struct connection *connection, const char *why);
 
@@ -146,7 +147,7 @@ void stall_note(struct stall *stall, uint64_t moved_bytes, bool waiting, uint64_
 
 /* request.c */
 
-/* Decodes and checks a request.  NULL if there is no free slot. */
+/* Decodes and checks a request.  nullptr if there is no free slot. */
 struct request *request_open(struct connection *connection, const uint8_t *header);
 
 /* Adds a finished piece's error and times to its request's. */
@@ -156,7 +157,7 @@ void request_account(struct request *request, const struct io *io);
 void request_close(struct connection *connection, struct request *request);
 void request_release_held(struct connection *connection, struct request *request);
 
-/* The request's next piece, with its range set.  NULL if there is no free slot. */
+/* The request's next piece, with its range set.  nullptr if there is no free slot. */
 struct piece *piece_new(struct connection *connection, struct request *request);
 void piece_free(struct connection *connection, struct piece *piece);
 

@@ -22,7 +22,7 @@ struct socket_end {
 
 struct transport {
 	struct socket_end socket;
-	struct tls_session *tls; /* NULL: plain */
+	struct tls_session *tls; /* nullptr: plain */
 };
 
 /* Takes over `fd`, and tunes it for NBD. */

@@ -132,10 +132,10 @@ int ublk_add(struct ublk_driver *driver, struct ublksrv_ctrl_dev_info *info,
 int ublk_delete(struct ublk_driver *driver, uint32_t id, struct bioq_error *error)
 {
 	/* Deleting would stop it too, but under a lock that every other device needs. */
-	int code = ublk_command(driver, UBLK_U_CMD_STOP_DEV, id, NULL, 0);
+	int code = ublk_command(driver, UBLK_U_CMD_STOP_DEV, id, nullptr, 0);
 
 	if (!code)
-		code = ublk_command(driver, UBLK_U_CMD_DEL_DEV, id, NULL, 0);
+		code = ublk_command(driver, UBLK_U_CMD_DEL_DEV, id, nullptr, 0);
 
 	/* After -EINTR it is gone, and only its number is taken until the last user lets go. */
 	if (code && code != -EINTR && code != -ENODEV)

@@ -48,7 +48,8 @@ struct ublk_driver {
 int ublk_driver_open(struct ublk_driver *driver, struct bioq_error *error);
 void ublk_driver_close(struct ublk_driver *driver);
 
-/* Sends a command about device `id`, and returns 0 or a negative errno.  `buffer` may be NULL. */
+/* Sends a command about device `id`, and returns 0 or a negative errno.  `buffer` may be nullptr.
+ */
 int ublk_command(struct ublk_driver *driver, uint32_t opcode, uint32_t id, void *buffer,
 		 size_t bytes);
 

@@ -213,7 +213,7 @@ static void start(struct client *client)
 		send_command(&queue->tags[i], UBLK_U_IO_FETCH_REQ, 0);
 	io_uring_submit(&queue->loop->ring);
 
-	queue->descriptors = mmap(NULL, descriptors_bytes(queue), PROT_READ,
+	queue->descriptors = mmap(nullptr, descriptors_bytes(queue), PROT_READ,
 				  MAP_SHARED | MAP_POPULATE, queue->fd, UBLKSRV_CMD_BUF_OFFSET);
 	if (queue->descriptors == MAP_FAILED)
 		queue->start_code = -errno;
@@ -240,7 +240,7 @@ struct ublk_queue *ublk_queue_create(int fd, unsigned depth)
 	struct ublk_queue *queue = calloc(1, sizeof(*queue) + depth * sizeof(queue->tags[0]));
 
 	if (!queue)
-		return NULL;
+		return nullptr;
 	queue->fd = fd;
 	queue->depth = queue->live_tags = depth;
 	queue->leave.run = leave;

@@ -8,7 +8,7 @@
 
 struct ublk_queue;
 
-/* Takes over `fd`, the device's /dev/ublkcN, unless it returns NULL. */
+/* Takes over `fd`, the device's /dev/ublkcN, unless it returns nullptr. */
 struct ublk_queue *ublk_queue_create(int fd, unsigned depth);
 
 /* On the main thread: has the drive's thread fetch requests. */

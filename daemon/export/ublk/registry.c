@@ -106,7 +106,7 @@ static void read_label(uint32_t id, struct ublk_label *label)
 
 int ublk_look_up(struct ublk_driver *driver, uint32_t id, struct ublk_entry *entry)
 {
-	entry->info = (struct ublksrv_ctrl_dev_info){ 0 };
+	entry->info = (struct ublksrv_ctrl_dev_info){};
 	int code = ublk_command(driver, UBLK_U_CMD_GET_DEV_INFO, id, &entry->info,
 				sizeof(entry->info));
 
@@ -138,7 +138,7 @@ int ublk_for_each(struct ublk_driver *driver,
 	if (count < 0)
 		return bioq_fail(error, -EIO, "cannot list /sys/class/ublk-char: %m; mount sysfs");
 	for (int i = 0; i < count && !code; i++) {
-		uint32_t id = (uint32_t)strtoul(names[i]->d_name + strlen("ublkc"), NULL, 10);
+		uint32_t id = (uint32_t)strtoul(names[i]->d_name + strlen("ublkc"), nullptr, 10);
 
 		code = ublk_look_up(driver, id, &entry);
 		if (!code)

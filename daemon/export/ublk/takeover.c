@@ -151,7 +151,7 @@ static int open_channel(uint32_t id)
 
 static int begin_recovery(struct ublk_driver *driver, uint32_t id)
 {
-	int code = ublk_command(driver, UBLK_U_CMD_START_USER_RECOVERY, id, NULL, 0);
+	int code = ublk_command(driver, UBLK_U_CMD_START_USER_RECOVERY, id, nullptr, 0);
 
 	/* -EINVAL: a daemon began the recovery and died, and we can go on from there. */
 	return code && code != -EINVAL ? code : open_channel(id);

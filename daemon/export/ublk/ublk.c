@@ -37,7 +37,7 @@ struct ublk_device {
 	struct outcome *outcome;
 	enum ublk_farewell farewell;
 	struct ublk_acquired acquired;
-	struct ublk_queue *queue; /* NULL unless the device is ours */
+	struct ublk_queue *queue; /* nullptr unless the device is ours */
 	bool started;
 
 	/* For ublk_in_use(). */
@@ -133,7 +133,7 @@ static int start(struct ublk_device *device, struct ublk_driver *driver, struct 
 	int code = ublk_queue_await_start(device->queue);
 
 	if (!code)
-		code = ublk_command(driver, opcode, acquired->id, NULL, 0);
+		code = ublk_command(driver, opcode, acquired->id, nullptr, 0);
 	if (code)
 		return bioq_fail(error, code, "cannot start %s: %s", path.text, strerror(-code));
 
@@ -203,7 +203,7 @@ int ublk_probe(struct bioq_error *error)
 
 int ublk_check_none_paused_on(const struct export *export, struct bioq_error *error)
 {
-	struct ublk_label label = { 0 };
+	struct ublk_label label = {};
 	struct ublk_driver driver;
 
 	if (export->read_only || ublk_driver_open(&driver, error))
@@ -297,7 +297,7 @@ static int withdraw(struct ublk_device *device, struct ublk_driver *driver,
 		}
 	}
 
-	int code = ublk_command(driver, UBLK_U_CMD_STOP_DEV, id, NULL, 0);
+	int code = ublk_command(driver, UBLK_U_CMD_STOP_DEV, id, nullptr, 0);
 	if (claim >= 0)
 		close(claim);
 	if (code) {
@@ -315,7 +315,7 @@ static void on_withdrawn(struct worker_job *job)
 
 	report(export, device->outcome);
 	worker_stop(&device->keeper);
-	export->ublk = NULL;
+	export->ublk = nullptr;
 	free(device);
 }
 

@@ -67,7 +67,7 @@ static bool is_opener(const char *descriptor, uint32_t id, struct ublk_use *use)
 {
 	char target[64] = "";
 	char name[32];
-	long pid = strtol(descriptor + strlen("/proc/"), NULL, 10);
+	long pid = strtol(descriptor + strlen("/proc/"), nullptr, 10);
 
 	if (readlink(descriptor, target, sizeof(target) - 1) < 0 || !names_device(target, id))
 		return false;
@@ -90,10 +90,10 @@ static bool is_loop_user(const char *backing_file, uint32_t id, struct ublk_use 
 static bool any_path(const char *pattern, bool (*test)(const char *, uint32_t, struct ublk_use *),
 		     uint32_t id, struct ublk_use *use)
 {
-	glob_t paths = { 0 };
+	glob_t paths = {};
 	bool found = false;
 
-	if (glob(pattern, GLOB_NOSORT, NULL, &paths) == 0)
+	if (glob(pattern, GLOB_NOSORT, nullptr, &paths) == 0)
 		for (size_t i = 0; i < paths.gl_pathc && !found; i++)
 			found = test(paths.gl_pathv[i], id, use);
 	globfree(&paths);
@@ -124,7 +124,7 @@ static int sync_and_mark(uint32_t id, off_t offset)
 
 static bool is_mark_gone(int fd, off_t offset)
 {
-	void *page = mmap(NULL, 1, PROT_NONE, MAP_SHARED, fd, offset);
+	void *page = mmap(nullptr, 1, PROT_NONE, MAP_SHARED, fd, offset);
 	unsigned char cached = 1;
 
 	if (page == MAP_FAILED)
