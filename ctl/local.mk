@@ -1,4 +1,7 @@
-ctl_bioqctl_SOURCES += ctl/cli.c ctl/cli.h ctl/commands.h ctl/main.c ctl/table.c ctl/table.h \
+bin_PROGRAMS = ctl/bioqctl
+ctl_bioqctl_LDADD = $(LIB_LIBS) $(JSON_LIBS) $(SMARTCOLS_LIBS) $(TOP_LIBS) $(BLKID_LIBS)
+
+ctl_bioqctl_SOURCES = ctl/cli.c ctl/cli.h ctl/commands.h ctl/main.c ctl/table.c ctl/table.h \
 	ctl/live/hist.c ctl/live/link.c ctl/live/link.h ctl/live/metrics.c \
 	ctl/live/query.c ctl/live/query.h ctl/live/settings.c ctl/live/slow.c \
 	ctl/live/stat.c ctl/live/status.c ctl/live/trace.c
@@ -8,3 +11,6 @@ ctl_bioqctl_SOURCES += ctl/live/top.c ctl/live/top.h ctl/live/top_draw.c
 else
 ctl_bioqctl_SOURCES += ctl/live/top_absent.c
 endif
+
+include ctl/offline/local.mk
+include ctl/setup/local.mk
