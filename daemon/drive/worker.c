@@ -11,7 +11,7 @@
 int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument)
 {
 	pthread_attr_t attributes;
-	sigset_t all;
+	sigset_t all, saved;
 	char short_name[16];
 
 	/* Reclaim must never make the threads that serve a disk wait for that disk.  They inherit
@@ -21,8 +21,11 @@ int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void
 	sigfillset(&all);
 	pthread_attr_init(&attributes);
 	pthread_attr_setstacksize(&attributes, STACK_BYTES);
-	pthread_attr_setsigmask_np(&attributes, &all);
+
+	/* The thread inherits our mask.  AddressSanitizer ignores pthread_attr_setsigmask_np(). */
+	pthread_sigmask(SIG_SETMASK, &all, &saved);
 	int code = pthread_create(thread, &attributes, run, argument);
+	pthread_sigmask(SIG_SETMASK, &saved, nullptr);
 	pthread_attr_destroy(&attributes);
 	if (code)
 		return -code;
