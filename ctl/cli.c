@@ -3,15 +3,15 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "lib/stats/format.h"
+#include "lib/escape.h"
 
 PRINTF_LIKE(1, 0) static void complain(const char *format, va_list arguments)
 {
-	char text[2048], printable[4096];
+	char text[2048];
 
 	vsnprintf(text, sizeof(text), format, arguments);
 	fflush(stdout);
-	fprintf(stderr, "bioqctl: %s", bioq_printable(printable, sizeof(printable), text));
+	fprintf(stderr, "bioqctl: %s", bioq_printable(text).text);
 }
 
 int ctl_fail(const char *format, ...)

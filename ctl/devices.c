@@ -115,7 +115,7 @@ static void add_row(struct libscols_table *table, const struct ublk_entry *entry
 	const struct ublk_label *label = &entry->label;
 	const struct ublk_path device = ublk_block_path(entry->info.dev_id);
 	struct libscols_line *line = scols_table_new_line(table, nullptr);
-	struct bioq_figure size = bioq_format_bytes(label->size_bytes);
+	struct bioq_formatted size = bioq_format_bytes(label->size_bytes);
 	struct ublk_use use;
 	char pid[16] = "";
 

@@ -45,10 +45,8 @@ void table_row(struct table *table)
 
 void table_text(struct table *table, const char *text)
 {
-	char printable[4096];
-
-	bioq_printable(printable, sizeof(printable), *text ? text : "-");
-	if (scols_line_set_data(table->row, table->next_cell++, printable))
+	if (scols_line_set_data(table->row, table->next_cell++,
+				bioq_printable(*text ? text : "-").text))
 		must_have(nullptr);
 }
 
@@ -59,29 +57,29 @@ static void add_number(struct table *table, const char *text)
 	table_text(table, text);
 }
 
-static struct bioq_figure exactly(uint64_t count)
+static struct bioq_formatted exactly(uint64_t count)
 {
-	struct bioq_figure figure;
+	struct bioq_formatted figure;
 
 	snprintf(figure.text, sizeof(figure.text), "%" PRIu64, count);
 	return figure;
 }
 
-struct bioq_figure cell_of_duration(const struct ctl_options *options, uint64_t ns)
+struct bioq_formatted cell_of_duration(const struct ctl_options *options, uint64_t ns)
 {
 	return options->parsable ? exactly((ns + NS_PER_US / 2) / NS_PER_US)
 				 : bioq_format_duration(ns);
 }
 
-struct bioq_figure cell_of_bytes(const struct ctl_options *options, uint64_t bytes)
+struct bioq_formatted cell_of_bytes(const struct ctl_options *options, uint64_t bytes)
 {
 	return options->parsable ? exactly(bytes) : bioq_format_bytes(bytes);
 }
 
-struct bioq_figure cell_of_instant(const struct ctl_options *options, uint64_t ns)
+struct bioq_formatted cell_of_instant(const struct ctl_options *options, uint64_t ns)
 {
 	time_t seconds = (time_t)(ns / NS_PER_S);
-	struct bioq_figure figure;
+	struct bioq_formatted figure;
 	struct tm local;
 
 	if (options->parsable || !localtime_r(&seconds, &local))

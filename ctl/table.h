@@ -31,8 +31,8 @@ void table_fit(struct table *table, const char *headings);
 void table_print(struct table *table);
 
 /* The text of a cell, for output that cannot wait for a whole table. */
-struct bioq_figure cell_of_duration(const struct ctl_options *options, uint64_t ns);
-struct bioq_figure cell_of_bytes(const struct ctl_options *options, uint64_t bytes);
+struct bioq_formatted cell_of_duration(const struct ctl_options *options, uint64_t ns);
+struct bioq_formatted cell_of_bytes(const struct ctl_options *options, uint64_t bytes);
 
 /* `ns` counts from 1970; people get the local time of day. */
-struct bioq_figure cell_of_instant(const struct ctl_options *options, uint64_t ns);
+struct bioq_formatted cell_of_instant(const struct ctl_options *options, uint64_t ns);

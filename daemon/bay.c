@@ -316,7 +316,7 @@ const char *bay_misfit(const struct bay *bay, const struct bioq_config *config)
 		strlcpy(wanted.path, bay->drive->settings.path, sizeof(wanted.path));
 
 	const struct bioq_setting *fixed =
-		bioq_fixed_difference(BIOQ_SCOPE_DRIVE, &bay->drive->settings, &wanted);
+		bioq_find_non_live_change(BIOQ_SCOPE_DRIVE, &bay->drive->settings, &wanted);
 
 	if (fixed)
 		return fixed->key;

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "daemon/reconcile.h"
-#include "lib/members.h"
+#include "lib/json_helpers.h"
 
 /* Some settings, of the sections whose names match. */
 struct selection {
@@ -70,7 +70,7 @@ static const struct bioq_setting *find_setting(const struct selection *selection
 	const struct bioq_setting *setting = bioq_setting_find(key, scopes, error);
 	struct bioq_error unused;
 
-	if (!setting && bioq_setting_find(key, BIOQ_OF_ANY, &unused))
+	if (!setting && bioq_setting_find(key, BIOQ_ALL_KEYS, &unused))
 		bioq_fail(error, 0, "%s, and \"%s\" names none", error->text, selection->pattern);
 	return setting;
 }

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "daemon/log.h"
-#include "lib/members.h"
+#include "lib/json_helpers.h"
 #include "lib/settings/config.h"
 
 #define TICK_S 0.05
@@ -53,13 +53,11 @@ PRINTF_LIKE(3, 0)
 static void tell(struct json_object *list, int priority, const char *format, va_list arguments)
 {
 	struct bioq_error line;
-	char printable[4 * sizeof(line.text)];
 
 	vsnprintf(line.text, sizeof(line.text), format, arguments);
 	log_line(priority, "%s", line.text);
 	if (list)
-		append_item(list, json_object_new_string(
-					  bioq_printable(printable, sizeof(printable), line.text)));
+		append_item(list, json_object_new_string(bioq_printable(line.text).text));
 }
 
 void daemon_tell_change(struct daemon *daemon, const char *format, ...)

@@ -195,7 +195,8 @@ static int check_control(const struct daemon *daemon, struct bioq_error *error)
 static bool control_is_optional(const struct bioq_config *config)
 {
 	struct bioq_error unused;
-	const struct bioq_setting *control = bioq_setting_find("control", BIOQ_OF_DAEMON, &unused);
+	const struct bioq_setting *control =
+		bioq_setting_find("control", BIOQ_DAEMON_KEYS, &unused);
 
 	return !config->file &&
 	       bioq_section_origin(config->daemon, control)->source == BIOQ_SOURCE_DEFAULT;

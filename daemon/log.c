@@ -16,6 +16,7 @@
 #include <unistd.h>
 
 #include "daemon/drive/worker.h"
+#include "lib/escape.h"
 
 enum {
 	SLOT_COUNT = 1024,
@@ -66,25 +67,13 @@ static void write_all(const char *text, size_t bytes)
 	}
 }
 
-/* C0, DEL, and the second byte of C1 as UTF-8 spells it. */
-static bool is_control(unsigned char before, unsigned char byte)
-{
-	return byte < 0x20 || byte == 0x7f || (before == 0xc2 && byte >= 0x80 && byte < 0xa0);
-}
-
 static void write_line(int priority, const char *text)
 {
 	char line[4 * TEXT_SIZE + 16];
 	char *end = line + (stderr_is_journal() ? sprintf(line, "<%d>", priority)
 						: sprintf(line, "bioqd: "));
-	unsigned char before = 0;
 
-	for (const unsigned char *at = (const unsigned char *)text; *at; before = *at++) {
-		if (is_control(before, *at) || (*at == 0xc2 && at[1] && is_control(*at, at[1])))
-			end += sprintf(end, "\\x%02x", *at);
-		else
-			*end++ = (char)*at;
-	}
+	end = bioq_escape(end, sizeof(line) - (size_t)(end - line), text, BIOQ_SYNTAX_PLAIN);
 	*end++ = '\n';
 	write_all(line, (size_t)(end - line));
 }

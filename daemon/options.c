@@ -61,7 +61,7 @@ static bool was_given(const struct command_line *line, const struct bioq_setting
 
 static const struct bioq_setting *setting_of(struct command_line *line, const char *key)
 {
-	return bioq_setting_find(key, BIOQ_OF_ANY, &line->error);
+	return bioq_setting_find(key, BIOQ_ALL_KEYS, &line->error);
 }
 
 static int give(struct command_line *line, const struct bioq_setting *setting, const char *value)
@@ -100,7 +100,7 @@ static int give_assignment(struct command_line *line, const char *assignment)
 {
 	const char *value = nullptr;
 	const struct bioq_setting *setting =
-		bioq_setting_split(assignment, BIOQ_OF_ANY, &value, &line->error);
+		bioq_setting_split(assignment, BIOQ_ALL_KEYS, &value, &line->error);
 
 	return give(line, setting, value);
 }

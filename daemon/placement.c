@@ -76,7 +76,7 @@ int placement_locate(const struct bioq_config *config, const struct bioq_section
 	*range = (struct range){ export->offset_bytes, export->size_bytes };
 	if ((export->partition && find_partition(bay, export->partition, range, error)) ||
 	    check_bounds(bay->drive, range, error))
-		return bioq_config_blame(config, section, key, error);
+		return bioq_config_locate_error(config, section, key, error);
 	if (!range->size_bytes)
 		range->size_bytes = bay->drive->info.size_bytes - range->offset_bytes;
 	return 0;
@@ -86,7 +86,8 @@ struct export *placement_incumbent(const struct daemon *daemon, const struct bio
 {
 	struct export *export = daemon_find_export(daemon, section->name);
 
-	if (export && bioq_fixed_difference(BIOQ_SCOPE_EXPORT, &export->settings, &section->values))
+	if (export &&
+	    bioq_find_non_live_change(BIOQ_SCOPE_EXPORT, &export->settings, &section->values))
 		return nullptr;
 	return export;
 }

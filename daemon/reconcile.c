@@ -44,14 +44,14 @@ static int check_daemon(const struct daemon *daemon, const struct bioq_config *c
 			struct bioq_error *error)
 {
 	const struct bioq_section *running = daemon->config->daemon;
-	const struct bioq_setting *fixed =
-		bioq_fixed_difference(BIOQ_SCOPE_DAEMON, &running->values, &config->daemon->values);
+	const struct bioq_setting *fixed = bioq_find_non_live_change(
+		BIOQ_SCOPE_DAEMON, &running->values, &config->daemon->values);
 
 	if (!fixed)
 		return 0;
 	bioq_fail(error, 0, "%s changes only at a start; restart bioqd, or put back %s", fixed->key,
 		  bioq_setting_format(fixed, &running->values).text);
-	return bioq_config_blame(config, config->daemon, fixed->key, error);
+	return bioq_config_locate_error(config, config->daemon, fixed->key, error);
 }
 
 int reconcile_scout(struct daemon *daemon, const struct bioq_config *config,
@@ -75,7 +75,7 @@ int reconcile_scout(struct daemon *daemon, const struct bioq_config *config,
 		struct bay *bay = bay_create(daemon, config, drive, error);
 
 		if (!bay)
-			return bioq_config_blame(config, drive, nullptr, error);
+			return bioq_config_locate_error(config, drive, nullptr, error);
 		bay_try(bay);
 	}
 	return 0;
@@ -100,14 +100,14 @@ static int check_departure(const struct outlet *outlet, const struct bioq_config
 				 config->file, export->name, cure);
 
 	const struct bioq_setting *fixed =
-		bioq_fixed_difference(BIOQ_SCOPE_EXPORT, &export->settings, &section->values);
+		bioq_find_non_live_change(BIOQ_SCOPE_EXPORT, &export->settings, &section->values);
 
 	if (fixed)
 		bioq_fail(error, 0, "%s cannot change while it is in use; %s", fixed->key, cure);
 	else
 		bioq_fail(error, 0, "the %s of its drive cannot change while it is in use; %s",
 			  bay_misfit(outlet->bay, config), cure);
-	bioq_config_blame(config, section, fixed ? fixed->key : nullptr, error);
+	bioq_config_locate_error(config, section, fixed ? fixed->key : nullptr, error);
 	return -EBUSY;
 }
 
@@ -119,9 +119,9 @@ static int check_arrival(const struct daemon *daemon, const struct bioq_config *
 	struct range range;
 
 	if (export->via == BIOQ_VIA_UBLK && ublk_probe(error))
-		return bioq_config_blame(config, section, "via", error);
+		return bioq_config_locate_error(config, section, "via", error);
 	if (*export->socket && nbd_server_check_socket(daemon, export, error))
-		return bioq_config_blame(config, section, "socket", error);
+		return bioq_config_locate_error(config, section, "socket", error);
 	if (witness && witness->surveyed && witness->drive->state == DRIVE_ONLINE)
 		return placement_choose(config, section, witness, &range, error);
 	return 0;

@@ -135,7 +135,7 @@ static int prepare_folder(const char *path, struct bioq_error *error)
 	const char *folder = dirname(copy);
 
 	/* /run is empty after a boot, and this folder is nobody else's to make. */
-	if (strcmp(folder, BIOQ_RUN_FOLDER) == 0 && mkdir(folder, 0755) && errno != EEXIST)
+	if (strcmp(folder, BIOQ_RUN_DIR) == 0 && mkdir(folder, 0755) && errno != EEXIST)
 		return explain(-errno, path, error);
 	return faccessat(AT_FDCWD, folder, W_OK | X_OK, AT_EACCESS) ? explain(-errno, path, error)
 								    : 0;

@@ -1,6 +1,8 @@
 /* error.h - a failure's one line for the user: where, what, and what would work. */
 #pragma once
 
+#include <errno.h>
+
 #include "lib/base.h"
 
 struct bioq_error {

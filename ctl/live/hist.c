@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "ctl/live/query.h"
-#include "lib/stats/tally.h"
+#include "lib/stats/counters.h"
 
 enum {
 	BAR_WIDTH = 14

@@ -6,7 +6,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "lib/members.h"
+#include "lib/json_helpers.h"
 
 enum {
 	PROTOCOL_VERSION = 1,

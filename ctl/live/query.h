@@ -5,7 +5,7 @@
 #include "ctl/commands.h"
 #include "ctl/live/link.h"
 #include "ctl/table.h"
-#include "lib/members.h"
+#include "lib/json_helpers.h"
 
 struct query {
 	const struct live_command *command;

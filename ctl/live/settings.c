@@ -56,10 +56,8 @@ static int run_set(struct query *query)
 static void print_changes(const struct query *query, struct json_object *reply)
 {
 	struct json_object *changes = get_member(reply, "changes");
-	char printable[4096];
-
 	ARRAY_FOREACH(change, changes)
-		puts(bioq_printable(printable, sizeof(printable), json_object_get_string(change)));
+		puts(bioq_printable(json_object_get_string(change)).text);
 	if (!array_length(changes) && !query->options->no_headings)
 		puts("Nothing changed.");
 }

@@ -1,6 +1,6 @@
 /* stat.c - `bioqctl stat`, in the manner of iostat -x. */
 #include "ctl/live/query.h"
-#include "lib/stats/tally.h"
+#include "lib/stats/counters.h"
 
 static const char headings[] = "DRIVE EXPORT OP REQ/S BYTES/S SIZE DEPTH BUSY SHARE "
 			       "Q-MEAN Q-P50 Q-P99 Q-MAX D-MEAN D-P50 D-P99 D-MAX "

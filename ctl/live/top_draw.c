@@ -31,10 +31,10 @@ PRINTF_LIKE(4, 5) static void put(int row, int column, attr_t style, const char 
 	va_start(arguments, format);
 	vsnprintf(text, sizeof(text), format, arguments);
 	va_end(arguments);
+	bioq_escape(printable, MIN(sizeof(printable), (size_t)(COLS - column + 1)), text,
+		    BIOQ_SYNTAX_PLAIN);
 	attrset(style);
-	mvaddstr(row, column,
-		 bioq_printable(printable, MIN(sizeof(printable), (size_t)(COLS - column + 1)),
-				text));
+	mvaddstr(row, column, printable);
 	attrset(A_NORMAL);
 }
 
@@ -52,18 +52,18 @@ static const char *tail_of(const char *name, int width)
 	return name + MAX((int)strlen(name) - width, 0);
 }
 
-static struct bioq_figure percent(struct json_object *figures, const char *key)
+static struct bioq_formatted percent(struct json_object *figures, const char *key)
 {
-	struct bioq_figure figure;
+	struct bioq_formatted figure;
 
 	snprintf(figure.text, sizeof(figure.text), "%.0f%%", fmin(get_real(figures, key), 100));
 	return figure;
 }
 
 struct traffic_cells {
-	struct bioq_figure requests;
-	struct bioq_figure bytes;
-	struct bioq_figure p99;
+	struct bioq_formatted requests;
+	struct bioq_formatted bytes;
+	struct bioq_formatted p99;
 };
 
 static struct traffic_cells cells_of(struct json_object *figures, const char *op)
@@ -73,11 +73,12 @@ static struct traffic_cells cells_of(struct json_object *figures, const char *op
 	return (struct traffic_cells){
 		bioq_format_count(traffic.requests_per_s),
 		bioq_format_bytes((uint64_t)traffic.bytes_per_s),
-		traffic.p99_ns ? bioq_format_duration(traffic.p99_ns) : (struct bioq_figure){ "-" },
+		traffic.p99_ns ? bioq_format_duration(traffic.p99_ns)
+			       : (struct bioq_formatted){ "-" },
 	};
 }
 
-static struct bioq_figure queue_of(struct json_object *figures)
+static struct bioq_formatted queue_of(struct json_object *figures)
 {
 	return bioq_format_count(get_real(figures, "waiting") + get_real(figures, "in_drive"));
 }

@@ -4,7 +4,7 @@
 #include <getopt.h>
 
 #include "ctl/offline/input.h"
-#include "lib/members.h"
+#include "lib/json_helpers.h"
 
 struct trace_command {
 	const char *help;	   /* the shared options are printed after it */

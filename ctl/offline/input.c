@@ -36,7 +36,7 @@ void trace_note(struct trace *trace, const char *format, ...)
 	va_start(arguments, format);
 	vsnprintf(text, sizeof(text), format, arguments);
 	va_end(arguments);
-	bioq_printable(trace->notes[trace->note_count++], TRACE_NOTE_SIZE, text);
+	bioq_escape(trace->notes[trace->note_count++], TRACE_NOTE_SIZE, text, BIOQ_SYNTAX_PLAIN);
 }
 
 static int find_drive(struct input *input, const char *name)

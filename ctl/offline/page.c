@@ -50,14 +50,7 @@ static const char head[] =
 /* The user's text goes through here, and only between tags. */
 static void put_text(FILE *out, const char *text)
 {
-	char printable[4 * BIOQ_SENTENCE_SIZE];
-
-	for (const char *at = bioq_printable(printable, sizeof(printable), text); *at; at++) {
-		if (strchr("<>&", *at))
-			fprintf(out, "&#%d;", *at);
-		else
-			fputc(*at, out);
-	}
+	fputs(bioq_escaped(text, BIOQ_SYNTAX_HTML).text, out);
 }
 
 static void put_text_cell(FILE *out, const char *text)
@@ -144,7 +137,7 @@ static void put_slowest(FILE *out, const struct drive_survey *survey, const stru
 		const struct slow_request *slow = &survey->slowest[i];
 		const struct bioq_record *record = &slow->record;
 		bool has_range = record->op != BIOQ_OP_FLUSH;
-		char sentence[BIOQ_SENTENCE_SIZE];
+		char sentence[BIOQ_EXPLANATION_SIZE];
 
 		fprintf(out, "<tr><td>%u<td>%.3fs", i + 1,
 			(double)trace_time_ns(trace, record->timing.completed_ns) / NS_PER_S);

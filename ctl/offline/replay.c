@@ -98,8 +98,8 @@ static int take_request(void *context, const struct trace_request *request)
 /* A trace does not say how large its drive was, and the lengths of seeks depend on that. */
 static void note_size(struct replay *replay, uint64_t reach_bytes)
 {
-	struct bioq_figure reach = bioq_format_bytes(reach_bytes);
-	struct bioq_figure size = bioq_format_bytes(replay->model.size_bytes);
+	struct bioq_formatted reach = bioq_format_bytes(reach_bytes);
+	struct bioq_formatted size = bioq_format_bytes(replay->model.size_bytes);
 
 	if (reach_bytes > replay->model.size_bytes)
 		trace_note(

@@ -48,7 +48,7 @@ static int set(struct replay *replay, const char *text, struct bioq_error *error
 		return code;
 
 	const struct bioq_setting *of_drive =
-		bioq_setting_split(text, BIOQ_OF_DRIVE, &value, error);
+		bioq_setting_split(text, BIOQ_DRIVE_KEYS, &value, error);
 
 	if (of_drive && strcmp(of_drive->key, "policy") == 0)
 		replay->first_policy = replay->last_policy = replay->drive_settings.policy;

@@ -129,7 +129,6 @@ static void print_drive(const struct replay *replay, const struct ctl_options *o
 {
 	const struct trace_drive *traced = replay->trace.drives[drive];
 	struct group group = { replay, options, new_table(replay, options), .drive = drive };
-	char name[4 * BIOQ_NAME_SIZE];
 
 	for (group.tenant = 0; group.tenant < replay->drives[drive]->tenant_count; group.tenant++)
 		for (group.kind = 0; group.kind < PLAN_KIND_COUNT; group.kind++)
@@ -141,8 +140,7 @@ static void print_drive(const struct replay *replay, const struct ctl_options *o
 
 	if (!options->no_headings)
 		printf("%sDrive %s as recorded, and simulated on the model %s\n\n",
-		       drive ? "\n" : "", bioq_printable(name, sizeof(name), traced->name),
-		       replay->model_name);
+		       drive ? "\n" : "", bioq_printable(traced->name).text, replay->model_name);
 	table_print(group.table);
 }
 

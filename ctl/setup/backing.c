@@ -97,7 +97,7 @@ static void list_drives(const struct bioq_config *config)
 int main(int argc, char **argv)
 {
 	const char *command = argc == 3 ? argv[1] : "";
-	struct bioq_config *config = bioq_config_salvage(argc == 3 ? argv[2] : "");
+	struct bioq_config *config = bioq_config_load_partial(argc == 3 ? argv[2] : "");
 
 	if (!config)
 		errx(1, "out of memory");

@@ -83,18 +83,6 @@ struct disk_text disk_whole(const char *name)
 	return resolved_basename(link);
 }
 
-struct disk_text disk_printable(const char *text)
-{
-	struct disk_text copy;
-
-	strlcpy(copy.text, text, sizeof(copy.text));
-	for (char *c = copy.text; *c; c++) {
-		if (iscntrl((unsigned char)*c))
-			*c = '?';
-	}
-	return copy;
-}
-
 struct disk_text disk_serial(const char *name)
 {
 	struct disk_text serial = read_attribute(name, "device/vpd_pg80", VPD_HEADER_BYTES);

@@ -22,9 +22,6 @@ struct disk_text disk_attribute(const char *name, const char *attribute);
 /* A partition's disk, or else `name` itself. */
 struct disk_text disk_whole(const char *name);
 
-/* `text` with '?' for each control character: a disk's label is anyone's text. */
-struct disk_text disk_printable(const char *text);
-
 /* Empty if the disk reports none. */
 struct disk_text disk_serial(const char *name);
 

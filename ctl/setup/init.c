@@ -13,6 +13,7 @@
 #include "ctl/commands.h"
 #include "ctl/setup/disk.h"
 #include "ctl/setup/obstacles.h"
+#include "lib/escape.h"
 #include "lib/settings/config.h"
 
 static const char usage[] =
@@ -183,7 +184,7 @@ static int print_additions(struct bioq_config *config, char **paths, const char 
 		struct bioq_error error;
 
 		if (add_drive(config, *paths, &error) < 0) {
-			warnx("%s: %s", disk_printable(*paths).text, error.text);
+			warnx("%s: %s", bioq_printable(*paths).text, error.text);
 			return 1;
 		}
 	}
@@ -227,7 +228,7 @@ int command_init(const struct ctl_options *options, int argc, char **argv)
 		return 2;
 	}
 
-	struct bioq_config *config = bioq_config_salvage(config_path);
+	struct bioq_config *config = bioq_config_load_partial(config_path);
 	if (!config)
 		errx(1, "out of memory");
 	int status = print_additions(config, argv + optind, via);

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "ctl/setup/disk.h"
+#include "lib/escape.h"
 
 #define UBLK_FIRST_KERNEL "6.6"
 
@@ -55,7 +56,7 @@ static void report_membership(const char *path)
 	for (size_t i = 0; i < ARRAY_SIZE(members); i++) {
 		if (strcmp(type, members[i].type) == 0)
 			warnx("%s is %s%s%s; %s", path, members[i].what, *label ? " " : "",
-			      disk_printable(label).text, members[i].advice);
+			      bioq_printable(label).text, members[i].advice);
 	}
 	blkid_free_probe(probe);
 }

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "daemon/control/server.h"
-#include "lib/members.h"
+#include "lib/json_helpers.h"
 
 struct control_call {
 	struct control_client *client; /* nullptr once that is closed */

@@ -3,7 +3,7 @@
 #include <bsd/string.h>
 #include <fnmatch.h>
 
-#include "lib/members.h"
+#include "lib/json_helpers.h"
 
 static bool matches(const char *glob, const char *name)
 {

@@ -56,13 +56,13 @@ static void judge(struct message *message)
 		return;
 
 	const struct bioq_health before = *health_of(drive);
-	struct bioq_health_reading reading = { .errors = atomic_load(&health->errors) };
+	struct bioq_health_sample reading = { .errors = atomic_load(&health->errors) };
 	uint64_t now_ns = monotonic_ns(), *neighbours_ns;
 	size_t neighbour_count = list_neighbours(drive, &neighbours_ns);
 
 	reading.positioning_samples = atomic_load(&health->positioning_samples);
 	reading.positioning_ns = atomic_load(&health->positioning_ns);
-	bioq_health_judge(&health->verdict, &reading, neighbours_ns, neighbour_count, now_ns);
+	bioq_health_update(&health->verdict, &reading, neighbours_ns, neighbour_count, now_ns);
 	free(neighbours_ns);
 
 	for (enum bioq_health_flag flag = 0; flag < BIOQ_HEALTH_FLAG_COUNT; flag++)
@@ -73,7 +73,7 @@ static void judge(struct message *message)
 				 drive->name, bioq_health_describe(&health->verdict, flag).text);
 }
 
-void health_post(struct drive *drive, const struct bioq_health_reading *reading)
+void health_post(struct drive *drive, const struct bioq_health_sample *reading)
 {
 	struct drive_health *health = &drive->health;
 

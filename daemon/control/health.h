@@ -24,7 +24,7 @@ struct drive_health {
 };
 
 /* On the drive's thread.  A reading without samples says nothing about positioning. */
-void health_post(struct drive *drive, const struct bioq_health_reading *reading);
+void health_post(struct drive *drive, const struct bioq_health_sample *reading);
 
 /* On the main thread. */
 const struct bioq_health *health_of(struct drive *drive);

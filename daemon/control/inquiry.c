@@ -1,7 +1,7 @@
 #include <stdlib.h>
 
 #include "daemon/control/server.h"
-#include "lib/members.h"
+#include "lib/json_helpers.h"
 
 static int visit_drives(struct inquiry *inquiry)
 {

@@ -1,4 +1,4 @@
-daemon_libbioqd_a_SOURCES += lib/members.h \
+daemon_libbioqd_a_SOURCES += \
 	daemon/control/client.c daemon/control/control.c daemon/control/control.h \
 	daemon/control/filter.c daemon/control/filter.h \
 	daemon/control/health.c daemon/control/health.h daemon/control/inquiry.c \

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 
 #include "daemon/control/server.h"
-#include "lib/members.h"
+#include "lib/json_helpers.h"
 
 enum family {
 	BUILD_INFO,
@@ -147,18 +147,18 @@ static void add_histogram(struct page *page, enum family family, const char *lab
 	fprintf(stream, "%s_count{%s} %" PRIu64 "\n", name, labels, histogram->count);
 }
 
-static void add_op(struct page *page, const char *labels, const struct bioq_op_tally *tally)
+static void add_op(struct page *page, const char *labels, const struct bioq_op_counters *counters)
 {
-	add_count(page, REQUESTS, labels, bioq_tally_requests(tally));
-	add_count(page, REQUEST_BYTES, labels, tally->bytes);
-	add_count(page, REQUEST_ERRORS, labels, tally->errors);
-	add_count(page, REQUEST_MISSES, labels, tally->target_misses);
+	add_count(page, REQUESTS, labels, bioq_counters_requests(counters));
+	add_count(page, REQUEST_BYTES, labels, counters->bytes);
+	add_count(page, REQUEST_ERRORS, labels, counters->errors);
+	add_count(page, REQUEST_MISSES, labels, counters->target_misses);
 
 	/* Histograms are most of the series, and most exports never see some operations. */
-	if (!bioq_tally_requests(tally))
+	if (!bioq_counters_requests(counters))
 		return;
 	for (enum bioq_stage stage = 0; stage < BIOQ_STAGE_COUNT; stage++)
-		add_histogram(page, FIRST_HISTOGRAM + stage, labels, &tally->stages[stage]);
+		add_histogram(page, FIRST_HISTOGRAM + stage, labels, &counters->stages[stage]);
 }
 
 static void add_export(struct page *page, const char *drive_label,
@@ -177,27 +177,21 @@ static void add_export(struct page *page, const char *drive_label,
 		uint64_t ns = 0;
 
 		for (enum bioq_op op = 0; op < BIOQ_OP_COUNT; op++)
-			ns += sample->tally.ops[op].wait_ns[cause];
+			ns += sample->counters.ops[op].wait_ns[cause];
 		add_seconds(page, EXPORT_WAIT,
 			    with_label(more, labels, "cause", bioq_cause_name(cause)), ns);
 	}
 	for (enum bioq_op op = 0; op < BIOQ_OP_COUNT; op++)
 		add_op(page, with_label(more, labels, "op", bioq_op_name(op)),
-		       &sample->tally.ops[op]);
+		       &sample->counters.ops[op]);
 }
 
 static void add_drive_info(struct page *page, const char *label, const struct drive *drive)
 {
-	FILE *stream = page->streams[DRIVE_INFO];
-	char path[4 * BIOQ_TEXT_SIZE];
-
-	fprintf(stream, "%s{%s,path=\"", families[DRIVE_INFO].name, label);
-	for (const char *at = bioq_printable(path, sizeof(path), drive->settings.path); *at; at++) {
-		if (*at == '"' || *at == '\\')
-			fputc('\\', stream);
-		fputc(*at, stream);
-	}
-	fprintf(stream, "\",policy=\"%s\"} 1\n", bioq_policy_name(drive->settings.policy));
+	fprintf(page->streams[DRIVE_INFO], "%s{%s,path=\"%s\",policy=\"%s\"} 1\n",
+		families[DRIVE_INFO].name, label,
+		bioq_escaped(drive->settings.path, BIOQ_SYNTAX_QUOTED).text,
+		bioq_policy_name(drive->settings.policy));
 }
 
 static void add_drive(struct page *page, const struct snapshot *snapshot)
@@ -255,7 +249,7 @@ static bool fill_page(struct page *page, const struct daemon *daemon)
 	add_count(page, BUILD_INFO, "version=\"" PACKAGE_VERSION "\"", 1);
 	TAILQ_FOREACH(drive, &daemon->drives, link) {
 		struct snapshot *snapshot =
-			snapshot_take(daemon, drive, SNAPSHOT_TALLY | SNAPSHOT_STREAMS);
+			snapshot_take(daemon, drive, SNAPSHOT_COUNTERS | SNAPSHOT_STREAMS);
 
 		if (!snapshot)
 			return false;

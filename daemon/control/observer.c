@@ -14,7 +14,7 @@ struct export_observer {
 	LIST_HEAD(, tap) taps;
 	uint64_t since_ns;
 	struct bioq_slowest slowest;
-	struct bioq_tally tally;
+	struct bioq_counters counters;
 };
 
 int observer_add_drive(struct drive *drive)
@@ -51,7 +51,7 @@ static __attribute__((cold)) void take_reading(struct drive *drive,
 					       const struct bioq_record *record)
 {
 	struct drive_observer *observer = drive->observer;
-	struct bioq_health_reading reading = {};
+	struct bioq_health_sample reading = {};
 
 	observer->errors += bioq_record_failed(record);
 	reading.errors = observer->errors;
@@ -72,7 +72,7 @@ void observer_record(struct export *export, const struct bioq_record *record)
 	struct drive *drive = export->drive;
 	struct tap *tap;
 
-	bioq_tally_add(&observer->tally, record, drive->latency_target_ns);
+	bioq_counters_add(&observer->counters, record, drive->latency_target_ns);
 	bioq_slowest_add(&observer->slowest, record);
 	LIST_FOREACH(tap, &observer->taps, observer_link)
 		tap_offer(tap, record);
@@ -92,8 +92,8 @@ void observer_sample(struct export_sample *sample, unsigned parts, uint64_t now_
 		sample->stream_count = bioq_tenant_streams(export->tenant, sample->streams, now_ns);
 	if (parts & SNAPSHOT_SLOWEST)
 		sample->slow_count = bioq_slowest_list(&observer->slowest, sample->slow, now_ns);
-	if (parts & SNAPSHOT_TALLY)
-		bioq_tally_merge(&sample->tally, &observer->tally);
+	if (parts & SNAPSHOT_COUNTERS)
+		bioq_counters_merge(&sample->counters, &observer->counters);
 }
 
 void observer_add_tap(struct export *export, struct tap *tap)

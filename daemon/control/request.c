@@ -3,7 +3,7 @@
 
 #include "daemon/commands.h"
 #include "daemon/control/server.h"
-#include "lib/members.h"
+#include "lib/json_helpers.h"
 
 enum kind {
 	TEXT,

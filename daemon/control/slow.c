@@ -3,7 +3,8 @@
 #include <stdlib.h>
 
 #include "daemon/control/server.h"
-#include "lib/members.h"
+#include "lib/json_helpers.h"
+#include "lib/stats/format.h"
 #include "lib/stats/trace.h"
 
 enum {
@@ -60,7 +61,7 @@ static struct json_object *describe(const struct daemon *daemon, const struct sl
 				    uint64_t clock_offset_ns)
 {
 	struct bioq_trace_line line = { .record = request->record };
-	char text[BIOQ_TRACE_LINE_MAX], sentence[BIOQ_SENTENCE_SIZE];
+	char text[BIOQ_TRACE_LINE_MAX], sentence[BIOQ_EXPLANATION_SIZE];
 
 	strlcpy(line.drive, request->export->drive->name, sizeof(line.drive));
 	strlcpy(line.export, request->export->name, sizeof(line.export));

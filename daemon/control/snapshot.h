@@ -2,13 +2,13 @@
 #pragma once
 
 #include "daemon/daemon.h"
+#include "lib/stats/counters.h"
 #include "lib/stats/slowest.h"
-#include "lib/stats/tally.h"
 
 enum snapshot_part {
 	SNAPSHOT_STREAMS = 1 << 0,
 	SNAPSHOT_SLOWEST = 1 << 1,
-	SNAPSHOT_TALLY = 1 << 2,
+	SNAPSHOT_COUNTERS = 1 << 2,
 };
 
 struct export_sample {
@@ -19,7 +19,7 @@ struct export_sample {
 	unsigned slow_count;
 	struct bioq_stream_report streams[BIOQ_STREAMS_MAX];
 	struct bioq_record slow[BIOQ_SLOWEST_MAX];
-	struct bioq_tally tally;
+	struct bioq_counters counters;
 };
 
 struct snapshot {

@@ -2,14 +2,14 @@
 #include <stdlib.h>
 
 #include "daemon/control/server.h"
-#include "lib/members.h"
+#include "lib/json_helpers.h"
 
 struct baseline {
 	STAILQ_ENTRY(baseline) link;
 	uint32_t export_id;
 	uint64_t taken_ns;
 	uint64_t busy_ns;
-	struct bioq_packed_tally *tally;
+	struct bioq_packed_counters *counters;
 };
 
 struct stat_inquiry {
@@ -22,7 +22,7 @@ struct stat_inquiry {
 static void free_baseline(struct baseline *baseline)
 {
 	if (baseline)
-		free(baseline->tally);
+		free(baseline->counters);
 	free(baseline);
 }
 
@@ -54,7 +54,7 @@ static int advance(struct stat_inquiry *stat, struct export_sample *sample, uint
 {
 	struct baseline *next = calloc(1, sizeof(*next));
 
-	if (!next || !(next->tally = bioq_tally_pack(&sample->tally))) {
+	if (!next || !(next->counters = bioq_counters_pack(&sample->counters))) {
 		free(next);
 		return -ENOMEM;
 	}
@@ -66,7 +66,7 @@ static int advance(struct stat_inquiry *stat, struct export_sample *sample, uint
 	struct baseline *last = take_baseline(&stat->old, next->export_id);
 
 	if (last) {
-		bioq_tally_subtract(&sample->tally, last->tally);
+		bioq_counters_subtract(&sample->counters, last->counters);
 		sample->since_ns = last->taken_ns;
 		sample->load.busy_ns -= MIN(last->busy_ns, sample->load.busy_ns);
 	}
@@ -112,25 +112,26 @@ static void put_stage(struct json_object *entry, const struct bioq_histogram *hi
 		append_item(bands, json_object_new_uint64(counts[band]));
 }
 
-static void put_op(struct json_object *entry, const struct bioq_op_tally *tally, uint64_t span_ns,
-		   bool with_bands)
+static void put_op(struct json_object *entry, const struct bioq_op_counters *counters,
+		   uint64_t span_ns, bool with_bands)
 {
-	put_count(entry, "requests", bioq_tally_requests(tally));
-	put_count(entry, "bytes", tally->bytes);
-	put_count(entry, "errors", tally->errors);
-	put_count(entry, "target_misses", tally->target_misses);
-	put_real(entry, "requests_per_s", ratio(bioq_tally_requests(tally), span_ns) * NS_PER_S);
-	put_real(entry, "bytes_per_s", ratio(tally->bytes, span_ns) * NS_PER_S);
-	put_real(entry, "depth", ratio(tally->stages[BIOQ_STAGE_TOTAL].sum_ns, span_ns));
+	put_count(entry, "requests", bioq_counters_requests(counters));
+	put_count(entry, "bytes", counters->bytes);
+	put_count(entry, "errors", counters->errors);
+	put_count(entry, "target_misses", counters->target_misses);
+	put_real(entry, "requests_per_s",
+		 ratio(bioq_counters_requests(counters), span_ns) * NS_PER_S);
+	put_real(entry, "bytes_per_s", ratio(counters->bytes, span_ns) * NS_PER_S);
+	put_real(entry, "depth", ratio(counters->stages[BIOQ_STAGE_TOTAL].sum_ns, span_ns));
 	for (enum bioq_stage stage = 0; stage < BIOQ_STAGE_COUNT; stage++)
-		put_stage(put_object(entry, bioq_stage_name(stage)), &tally->stages[stage],
+		put_stage(put_object(entry, bioq_stage_name(stage)), &counters->stages[stage],
 			  with_bands);
 
 	struct json_object *waits = put_object(entry, "wait_us");
 
 	for (enum bioq_cause cause = 0; cause < BIOQ_CAUSE_COUNT; cause++)
-		if (tally->wait_ns[cause])
-			put_time(waits, bioq_cause_name(cause), tally->wait_ns[cause]);
+		if (counters->wait_ns[cause])
+			put_time(waits, bioq_cause_name(cause), counters->wait_ns[cause]);
 }
 
 static void put_figures(struct json_object *entry, const struct stat_inquiry *stat,
@@ -146,9 +147,9 @@ static void put_figures(struct json_object *entry, const struct stat_inquiry *st
 	struct json_object *ops = put_object(entry, "ops");
 
 	for (enum bioq_op op = 0; op < BIOQ_OP_COUNT; op++)
-		if (bioq_tally_requests(&sample->tally.ops[op]))
-			put_op(put_object(ops, bioq_op_name(op)), &sample->tally.ops[op], span_ns,
-			       stat->histograms);
+		if (bioq_counters_requests(&sample->counters.ops[op]))
+			put_op(put_object(ops, bioq_op_name(op)), &sample->counters.ops[op],
+			       span_ns, stat->histograms);
 }
 
 /* Brings each export's sample down to its interval, and adds them all up in `sum`. */
@@ -164,7 +165,7 @@ static int add_up(struct stat_inquiry *stat, struct snapshot *snapshot, struct e
 			return -ENOMEM;
 		sum->since_ns = MIN(sum->since_ns, sample->since_ns);
 		sum->load.busy_ns += sample->load.busy_ns;
-		bioq_tally_merge(&sum->tally, &sample->tally);
+		bioq_counters_merge(&sum->counters, &sample->counters);
 	}
 	return 0;
 }
@@ -211,7 +212,7 @@ void command_stat(struct daemon *daemon, struct control_call *call, struct json_
 	struct stat_inquiry stat = {
 		.inquiry = { .daemon = daemon,
 			     .request = request,
-			     .parts = SNAPSHOT_TALLY,
+			     .parts = SNAPSHOT_COUNTERS,
 			     .visit = visit },
 		.histograms = get_flag(request, "histograms"),
 		.current = control_baselines(call),

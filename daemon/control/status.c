@@ -2,7 +2,7 @@
 #include <unistd.h>
 
 #include "daemon/control/server.h"
-#include "lib/members.h"
+#include "lib/json_helpers.h"
 
 static void put_streams(struct json_object *entry, const struct export_sample *sample)
 {

@@ -16,7 +16,7 @@
 #include "daemon/control/server.h"
 #include "daemon/control/tap.h"
 #include "daemon/log.h"
-#include "lib/members.h"
+#include "lib/json_helpers.h"
 #include "lib/stats/trace.h"
 
 #define PERIOD_S 0.01

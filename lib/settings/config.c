@@ -86,8 +86,8 @@ struct bioq_origin *bioq_section_origin(struct bioq_section *section,
 	return &section->origins[setting - bioq_settings];
 }
 
-const struct bioq_setting *bioq_fixed_difference(enum bioq_scope scope, const void *values,
-						 const void *others)
+const struct bioq_setting *bioq_find_non_live_change(enum bioq_scope scope, const void *values,
+						     const void *others)
 {
 	BIOQ_SETTING_FOREACH(setting, 1U << scope)
 		if (!setting->live && !bioq_setting_equal(setting, values, others))
@@ -122,8 +122,8 @@ void bioq_config_keep_overrides(struct bioq_config *config, const struct bioq_co
 	}
 }
 
-int bioq_config_blame(const struct bioq_config *config, const struct bioq_section *section,
-		      const char *key, struct bioq_error *error)
+int bioq_config_locate_error(const struct bioq_config *config, const struct bioq_section *section,
+			     const char *key, struct bioq_error *error)
 {
 	unsigned line = section->line;
 

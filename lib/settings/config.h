@@ -8,10 +8,8 @@
 
 #include "lib/settings/table.h"
 
-enum {
-	BIOQ_SECTIONS_MAX = 16384,
-	BIOQ_FILE_BYTES_MAX = 16 << 20,
-};
+constexpr int BIOQ_SECTIONS_MAX = 16384;
+constexpr int BIOQ_FILE_BYTES_MAX = 16 << 20;
 
 enum bioq_source {
 	BIOQ_SOURCE_DEFAULT,
@@ -55,10 +53,10 @@ struct bioq_config {
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 /* With only the daemon's defaults.  These three return nullptr without memory. */
-struct bioq_config *bioq_config_new(const char *file);
-struct bioq_config *bioq_config_clone(const struct bioq_config *config);
-struct bioq_section *bioq_config_add(struct bioq_config *config, enum bioq_scope scope,
-				     const char *name);
+[[nodiscard]] struct bioq_config *bioq_config_new(const char *file);
+[[nodiscard]] struct bioq_config *bioq_config_clone(const struct bioq_config *config);
+[[nodiscard]] struct bioq_section *bioq_config_add(struct bioq_config *config,
+						   enum bioq_scope scope, const char *name);
 void bioq_config_free(struct bioq_config *config);
 
 struct bioq_section *bioq_config_find(const struct bioq_config *config, enum bioq_scope scope,
@@ -70,8 +68,8 @@ struct bioq_origin *bioq_section_origin(struct bioq_section *section,
 					const struct bioq_setting *setting);
 
 /* The first key that differs and cannot change live, or nullptr. */
-const struct bioq_setting *bioq_fixed_difference(enum bioq_scope scope, const void *values,
-						 const void *others);
+const struct bioq_setting *bioq_find_non_live_change(enum bioq_scope scope, const void *values,
+						     const void *others);
 
 /* Keeps what `bioqctl set` did to `running`, except for the keys that differ between `written`,
  * which is `running` as it was read, and `config`. */
@@ -80,26 +78,29 @@ void bioq_config_keep_overrides(struct bioq_config *config, const struct bioq_co
 
 /* Puts the place before error->text: the file, the line of `key` (nullptr for that of the section),
  * and the section's name.  Returns -EINVAL. */
-int bioq_config_blame(const struct bioq_config *config, const struct bioq_section *section,
-		      const char *key, struct bioq_error *error);
+int bioq_config_locate_error(const struct bioq_config *config, const struct bioq_section *section,
+			     const char *key, struct bioq_error *error);
 
 /* Every effective setting, as a file that reads back the same. */
 void bioq_config_print(const struct bioq_config *config, FILE *stream);
 
 /* ini.c: fills a new configuration from a file's text, up to the first mistake.  Without `error`,
  * it skips every line that has one. */
-int bioq_config_parse(struct bioq_config *config, const char *text, size_t bytes,
-		      struct bioq_error *error);
+[[nodiscard]] int bioq_config_parse(struct bioq_config *config, const char *text, size_t bytes,
+				    struct bioq_error *error);
 
 /* rules.c: what must hold between settings, as far as it can be known without the drives. */
-int bioq_config_check(const struct bioq_config *config, struct bioq_error *error);
+[[nodiscard]] int bioq_config_check(const struct bioq_config *config, struct bioq_error *error);
 
 /* rules.c: for two exports of one drive whose ranges meet.  Fails unless that is allowed. */
-int bioq_config_check_overlap(const struct bioq_config *config, const struct bioq_section *export,
-			      const struct bioq_section *other, struct bioq_error *error);
+[[nodiscard]] int bioq_config_check_overlap(const struct bioq_config *config,
+					    const struct bioq_section *export,
+					    const struct bioq_section *other,
+					    struct bioq_error *error);
 
 /* file.c: reads, parses and checks.  `file` must outlive the configuration. */
-int bioq_config_load(struct bioq_config **config, const char *file, struct bioq_error *error);
+[[nodiscard]] int bioq_config_load(struct bioq_config **config, const char *file,
+				   struct bioq_error *error);
 
 /* file.c: whatever can be read of a file that may be missing or wrong.  nullptr without memory. */
-struct bioq_config *bioq_config_salvage(const char *file);
+[[nodiscard]] struct bioq_config *bioq_config_load_partial(const char *file);

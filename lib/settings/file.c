@@ -56,7 +56,7 @@ int bioq_config_load(struct bioq_config **config, const char *file, struct bioq_
 	return code;
 }
 
-struct bioq_config *bioq_config_salvage(const char *file)
+struct bioq_config *bioq_config_load_partial(const char *file)
 {
 	struct bioq_config *config = bioq_config_new(file);
 	struct bioq_error unused;

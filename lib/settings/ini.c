@@ -165,7 +165,7 @@ static int assign(struct reader *reader, const char *key, char *value)
 			"%s is outside any section; put it under a heading like [daemon] or [drive NAME]",
 			key);
 
-	unsigned scopes = section ? 1U << section->scope : BIOQ_OF_DRIVE | BIOQ_OF_EXPORT;
+	unsigned scopes = section ? 1U << section->scope : BIOQ_DRIVE_KEYS | BIOQ_EXPORT_KEYS;
 	const struct bioq_setting *setting = bioq_setting_find(key, scopes, error);
 
 	if (!setting)
@@ -307,7 +307,7 @@ static char *next_line(char *buffer, int size, void *context)
 
 static void apply_defaults(struct reader *reader)
 {
-	BIOQ_SETTING_FOREACH(setting, BIOQ_OF_ANY) {
+	BIOQ_SETTING_FOREACH(setting, BIOQ_ALL_KEYS) {
 		struct bioq_section *defaults = &reader->defaults[setting->scope];
 		const struct bioq_origin *origin = bioq_section_origin(defaults, setting);
 

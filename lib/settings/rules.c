@@ -10,7 +10,7 @@ enum {
 };
 
 #define REFUSE(section, key, ...)                                                                  \
-	(bioq_fail(error, 0, __VA_ARGS__), bioq_config_blame(config, section, key, error))
+	(bioq_fail(error, 0, __VA_ARGS__), bioq_config_locate_error(config, section, key, error))
 
 static bool starts_with(const char *text, const char *start)
 {
@@ -65,7 +65,7 @@ static int check_range(const struct bioq_config *config, const struct bioq_secti
 static bool has_own(struct bioq_section *section, const char *key, const char *value)
 {
 	struct bioq_error unused;
-	const struct bioq_setting *setting = bioq_setting_find(key, BIOQ_OF_EXPORT, &unused);
+	const struct bioq_setting *setting = bioq_setting_find(key, BIOQ_EXPORT_KEYS, &unused);
 
 	return *value && bioq_section_origin(section, setting)->source >= BIOQ_SOURCE_OWN_SECTION;
 }

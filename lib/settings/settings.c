@@ -71,7 +71,7 @@ static const struct bioq_setting *find_within(const char *key, unsigned scopes, 
 static void explain_unknown(const char *typed, const char *key, unsigned scopes,
 			    struct bioq_error *error)
 {
-	const struct bioq_setting *other = find_within(key, BIOQ_OF_ANY, 0);
+	const struct bioq_setting *other = find_within(key, BIOQ_ALL_KEYS, 0);
 	struct bioq_text known = { "" };
 
 	if (other) {
@@ -308,7 +308,7 @@ void bioq_export_settings_init(struct bioq_export_settings *settings)
 int bioq_settings_assign(struct bioq_drive_settings *drive, struct bioq_export_settings *export,
 			 const char *assignment, struct bioq_error *error)
 {
-	unsigned scopes = (drive ? BIOQ_OF_DRIVE : 0) | (export ? BIOQ_OF_EXPORT : 0);
+	unsigned scopes = (drive ? BIOQ_DRIVE_KEYS : 0) | (export ? BIOQ_EXPORT_KEYS : 0);
 	const char *value;
 	const struct bioq_setting *setting = bioq_setting_split(assignment, scopes, &value, error);
 

@@ -8,15 +8,13 @@
 #include "lib/base.h"
 #include "lib/error.h"
 
-#define BIOQ_RUN_FOLDER "/run/bioqd"
-#define BIOQ_DEFAULT_CONTROL BIOQ_RUN_FOLDER "/control"
-#define BIOQ_DEFAULT_NBD BIOQ_RUN_FOLDER "/nbd"
+#define BIOQ_RUN_DIR "/run/bioqd"
+#define BIOQ_DEFAULT_CONTROL BIOQ_RUN_DIR "/control"
+#define BIOQ_DEFAULT_NBD BIOQ_RUN_DIR "/nbd"
 
-enum {
-	BIOQ_NAME_SIZE = 64,
-	BIOQ_TEXT_SIZE = 1024,
-	BIOQ_DRIVE_DEPTH_MAX = 256,
-};
+constexpr int BIOQ_NAME_SIZE = 64;
+constexpr int BIOQ_TEXT_SIZE = 1024;
+constexpr int BIOQ_DRIVE_DEPTH_MAX = 256;
 
 enum bioq_policy_id {
 	BIOQ_POLICY_FIFO,
@@ -86,5 +84,6 @@ const char *bioq_policy_name(enum bioq_policy_id policy);
 const char *bioq_class_name(enum bioq_class io_class);
 
 /* Applies "KEY=VALUE" to whichever of the two has that key.  Either may be nullptr. */
-int bioq_settings_assign(struct bioq_drive_settings *drive, struct bioq_export_settings *export,
-			 const char *assignment, struct bioq_error *error);
+[[nodiscard]] int bioq_settings_assign(struct bioq_drive_settings *drive,
+				       struct bioq_export_settings *export, const char *assignment,
+				       struct bioq_error *error);

@@ -15,12 +15,10 @@ enum bioq_scope {
 };
 
 /* Sets of scopes. */
-enum {
-	BIOQ_OF_DAEMON = 1 << BIOQ_SCOPE_DAEMON,
-	BIOQ_OF_DRIVE = 1 << BIOQ_SCOPE_DRIVE,
-	BIOQ_OF_EXPORT = 1 << BIOQ_SCOPE_EXPORT,
-	BIOQ_OF_ANY = BIOQ_OF_DAEMON | BIOQ_OF_DRIVE | BIOQ_OF_EXPORT,
-};
+constexpr unsigned BIOQ_DAEMON_KEYS = 1 << BIOQ_SCOPE_DAEMON;
+constexpr unsigned BIOQ_DRIVE_KEYS = 1 << BIOQ_SCOPE_DRIVE;
+constexpr unsigned BIOQ_EXPORT_KEYS = 1 << BIOQ_SCOPE_EXPORT;
+constexpr unsigned BIOQ_ALL_KEYS = BIOQ_DAEMON_KEYS | BIOQ_DRIVE_KEYS | BIOQ_EXPORT_KEYS;
 
 enum bioq_setting_type {
 	BIOQ_TYPE_TEXT,
@@ -49,9 +47,7 @@ struct bioq_setting {
 	const char *help;
 };
 
-enum {
-	BIOQ_SETTING_COUNT = 32
-};
+constexpr int BIOQ_SETTING_COUNT = 32;
 
 extern const struct bioq_setting bioq_settings[BIOQ_SETTING_COUNT];
 
@@ -81,8 +77,8 @@ const struct bioq_setting *bioq_setting_split(const char *assignment, unsigned s
 					      const char **value, struct bioq_error *error);
 
 /* Leaves `values` alone on failure. */
-int bioq_setting_parse(const struct bioq_setting *setting, void *values, const char *text,
-		       struct bioq_error *error);
+[[nodiscard]] int bioq_setting_parse(const struct bioq_setting *setting, void *values,
+				     const char *text, struct bioq_error *error);
 
 /* Text that bioq_setting_parse() reads back as the same value. */
 struct bioq_text bioq_setting_format(const struct bioq_setting *setting, const void *values);

@@ -4,11 +4,12 @@
 #include "lib/error.h"
 
 /* K, M, G and T are powers of 1024.  The error names the value and the forms that would work. */
-int bioq_parse_bytes(const char *text, uint64_t *bytes, struct bioq_error *error);
-int bioq_parse_rate(const char *text, uint64_t *bytes_per_s, struct bioq_error *error);
-int bioq_parse_duration(const char *text, uint64_t *ns, struct bioq_error *error);
-int bioq_parse_count(const char *text, uint64_t *count, struct bioq_error *error);
-int bioq_parse_percent(const char *text, uint64_t *percent, struct bioq_error *error);
+[[nodiscard]] int bioq_parse_bytes(const char *text, uint64_t *bytes, struct bioq_error *error);
+[[nodiscard]] int bioq_parse_rate(const char *text, uint64_t *bytes_per_s,
+				  struct bioq_error *error);
+[[nodiscard]] int bioq_parse_duration(const char *text, uint64_t *ns, struct bioq_error *error);
+[[nodiscard]] int bioq_parse_count(const char *text, uint64_t *count, struct bioq_error *error);
+[[nodiscard]] int bioq_parse_percent(const char *text, uint64_t *percent, struct bioq_error *error);
 
 /* Returned by value, so `bioq_exact_bytes(n).text` may be an argument of printf(). */
 struct bioq_quantity {

@@ -62,7 +62,7 @@ PRINTF_LIKE(2, 3) static void append(char *sentence, const char *format, ...)
 	va_list arguments;
 
 	va_start(arguments, format);
-	vsnprintf(sentence + used, BIOQ_SENTENCE_SIZE - used, format, arguments);
+	vsnprintf(sentence + used, BIOQ_EXPLANATION_SIZE - used, format, arguments);
 	va_end(arguments);
 }
 
@@ -122,7 +122,7 @@ static void append_parts(char *sentence, const struct scale *scale,
 	}
 }
 
-char *bioq_explain(char sentence[BIOQ_SENTENCE_SIZE], const struct bioq_record *record,
+char *bioq_explain(char sentence[BIOQ_EXPLANATION_SIZE], const struct bioq_record *record,
 		   const char *behind)
 {
 	const struct scale *scale = scale_for(bioq_total_ns(record));

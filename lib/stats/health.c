@@ -71,8 +71,8 @@ static void compare_with_past(struct bioq_health *health)
 		((double)health->positioning_ns - health->past_ns) / (double)health->past_readings;
 }
 
-void bioq_health_judge(struct bioq_health *health, const struct bioq_health_reading *reading,
-		       uint64_t *neighbours_ns, size_t neighbour_count, uint64_t now_ns)
+void bioq_health_update(struct bioq_health *health, const struct bioq_health_sample *reading,
+			uint64_t *neighbours_ns, size_t neighbour_count, uint64_t now_ns)
 {
 	if (reading->errors > health->errors_seen) {
 		if (now_ns >= health->errors_until_ns)
@@ -107,10 +107,10 @@ bool bioq_health_flagged(const struct bioq_health *health, enum bioq_health_flag
 	return stands_out(comparison_of(health, flag));
 }
 
-struct bioq_health_words bioq_health_describe(const struct bioq_health *health,
-					      enum bioq_health_flag flag)
+struct bioq_health_text bioq_health_describe(const struct bioq_health *health,
+					     enum bioq_health_flag flag)
 {
-	struct bioq_health_words words;
+	struct bioq_health_text words;
 
 	if (flag == BIOQ_HEALTH_ERRORS)
 		snprintf(words.text, sizeof(words.text), "%" PRIu64 " request%s failed recently",

@@ -17,9 +17,9 @@ enum bioq_health_flag {
 };
 
 /* The caller takes a reading this often while the drive is in use, and after an error. */
-#define BIOQ_HEALTH_PERIOD_NS (5 * NS_PER_S)
+constexpr uint64_t BIOQ_HEALTH_PERIOD_NS = 5 * NS_PER_S;
 
-struct bioq_health_reading {
+struct bioq_health_sample {
 	uint64_t errors;	      /* ever */
 	uint64_t positioning_ns;      /* 0: unknown, or the drive does not seek */
 	uint64_t positioning_samples; /* ever */
@@ -48,16 +48,16 @@ struct bioq_health {
 const char *bioq_health_flag_name(enum bioq_health_flag flag);
 
 /* `neighbours_ns` holds the known positioning times of the other drives, and is reordered. */
-void bioq_health_judge(struct bioq_health *health, const struct bioq_health_reading *reading,
-		       uint64_t *neighbours_ns, size_t neighbour_count, uint64_t now_ns);
+void bioq_health_update(struct bioq_health *health, const struct bioq_health_sample *reading,
+			uint64_t *neighbours_ns, size_t neighbour_count, uint64_t now_ns);
 
 bool bioq_health_flagged(const struct bioq_health *health, enum bioq_health_flag flag,
 			 uint64_t now_ns);
 
-struct bioq_health_words {
+struct bioq_health_text {
 	char text[128];
 };
 
 /* Says why a flag is up, with the figures. */
-struct bioq_health_words bioq_health_describe(const struct bioq_health *health,
-					      enum bioq_health_flag flag);
+struct bioq_health_text bioq_health_describe(const struct bioq_health *health,
+					     enum bioq_health_flag flag);

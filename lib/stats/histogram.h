@@ -7,12 +7,10 @@
 
 #include "lib/base.h"
 
-enum {
-	BIOQ_HISTOGRAM_STEP_BITS = 5,
-	BIOQ_HISTOGRAM_RANGE_BITS = 42, /* 73 minutes; longer times share the last bucket */
-	BIOQ_HISTOGRAM_BUCKETS = (BIOQ_HISTOGRAM_RANGE_BITS - BIOQ_HISTOGRAM_STEP_BITS + 1)
-				 << BIOQ_HISTOGRAM_STEP_BITS,
-};
+constexpr int BIOQ_HISTOGRAM_STEP_BITS = 5;
+constexpr int BIOQ_HISTOGRAM_RANGE_BITS = 42; /* 73 minutes; longer times share the last bucket */
+constexpr int BIOQ_HISTOGRAM_BUCKETS = (BIOQ_HISTOGRAM_RANGE_BITS - BIOQ_HISTOGRAM_STEP_BITS + 1)
+				       << BIOQ_HISTOGRAM_STEP_BITS;
 
 /* All zero is empty. */
 struct bioq_histogram {
@@ -54,9 +52,7 @@ uint64_t bioq_histogram_percentile(const struct bioq_histogram *histogram, doubl
 
 /* For pictures and metrics there are wider bands, ending at 10, 20, 50, 100 us and so on to 50 s.
  * The last has no end. */
-enum {
-	BIOQ_BANDS = 22
-};
+constexpr int BIOQ_BANDS = 22;
 
 uint64_t bioq_band_end_ns(unsigned band); /* BIOQ_NEVER for the last */
 void bioq_histogram_bands(const struct bioq_histogram *histogram, uint64_t counts[BIOQ_BANDS]);

@@ -7,11 +7,9 @@
 
 #include "lib/stats/record.h"
 
-enum {
-	BIOQ_SLOWEST_MINUTES = 6,
-	BIOQ_SLOWEST_KEPT = 20, /* in each ranking */
-	BIOQ_SLOWEST_MAX = BIOQ_SLOWEST_MINUTES * 2 * BIOQ_SLOWEST_KEPT,
-};
+constexpr int BIOQ_SLOWEST_MINUTES = 6;
+constexpr int BIOQ_SLOWEST_KEPT = 20; /* in each ranking */
+constexpr int BIOQ_SLOWEST_MAX = BIOQ_SLOWEST_MINUTES * 2 * BIOQ_SLOWEST_KEPT;
 
 struct bioq_ranking {
 	unsigned count;

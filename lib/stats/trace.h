@@ -8,10 +8,8 @@
 #include "lib/settings/settings.h"
 #include "lib/stats/record.h"
 
-enum {
-	BIOQ_TRACE_VERSION = 1,
-	BIOQ_TRACE_LINE_MAX = 2048, /* as written, with every name as long as can be */
-};
+constexpr int BIOQ_TRACE_VERSION = 1;
+constexpr int BIOQ_TRACE_LINE_MAX = 2048; /* as written, with every name as long as can be */
 
 struct bioq_trace_line {
 	char drive[BIOQ_NAME_SIZE];
@@ -32,5 +30,5 @@ size_t bioq_trace_write(char text[BIOQ_TRACE_LINE_MAX], const struct bioq_trace_
 
 /* Reads one JSON object, in any order and spacing, passing over members that it does not know.
  * In the result the causes add up to the queue time.  Returns 0 or -EINVAL. */
-int bioq_trace_read(struct bioq_trace_line *line, const char *text, size_t length,
-		    struct bioq_error *error);
+[[nodiscard]] int bioq_trace_read(struct bioq_trace_line *line, const char *text, size_t length,
+				  struct bioq_error *error);

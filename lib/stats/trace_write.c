@@ -1,6 +1,6 @@
-#include <stdio.h>
 #include <string.h>
 
+#include "lib/escape.h"
 #include "lib/stats/trace.h"
 
 /* Each put function returns the end of what it wrote. */
@@ -32,15 +32,7 @@ static char *put_number(char *at, uint64_t number)
 static char *put_string(char *at, const char *text)
 {
 	*at++ = '"';
-	for (; *text; text++) {
-		if ((unsigned char)*text < ' ') {
-			at += sprintf(at, "\\u%04x", *text);
-			continue;
-		}
-		if (*text == '"' || *text == '\\')
-			*at++ = '\\';
-		*at++ = *text;
-	}
+	at = bioq_escape(at, BIOQ_NAME_SIZE * BIOQ_ESCAPE_GROWTH, text, BIOQ_SYNTAX_QUOTED);
 	*at++ = '"';
 	return at;
 }

@@ -10,7 +10,7 @@
 static void expect_same(const struct bioq_config *config, const struct bioq_config *other)
 {
 	assert(config->section_count == other->section_count);
-	BIOQ_SETTING_FOREACH(setting, BIOQ_OF_ANY)
+	BIOQ_SETTING_FOREACH(setting, BIOQ_ALL_KEYS)
 		BIOQ_SECTION_FOREACH(section, config, setting->scope)
 			assert(bioq_setting_equal(
 				setting, &section->values,

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "daemon/life.h"
-#include "lib/members.h"
+#include "lib/json_helpers.h"
 #include "tests/fuzz/fuzz.h"
 
 static void *run_daemon(void *unused)

@@ -30,14 +30,17 @@ static void text_cannot_command_a_terminal(void **state)
 {
 	char out[64];
 
-	assert_string_equal(bioq_printable(out, sizeof(out), "/dev/diské 盘 🙂"),
-			    "/dev/diské 盘 🙂");
-	assert_string_equal(bioq_printable(out, sizeof(out), "a\033[2J\n\x7f"),
-			    "a\\x1b[2J\\x0a\\x7f");
-	assert_string_equal(bioq_printable(out, sizeof(out), "\xc2\x9b \xc0\xaf \xed\xa0\x80 \xe7"),
+	assert_string_equal(bioq_printable("/dev/diské 盘 🙂").text, "/dev/diské 盘 🙂");
+	assert_string_equal(bioq_printable("a\033[2J\n\x7f").text, "a\\x1b[2J\\x0a\\x7f");
+	assert_string_equal(bioq_printable("\xc2\x9b \xc0\xaf \xed\xa0\x80 \xe7").text,
 			    "\\xc2\\x9b \\xc0\\xaf \\xed\\xa0\\x80 \\xe7");
-	assert_string_equal(bioq_printable(out, 4, "aaé"), "aa");
-	assert_string_equal(bioq_printable(out, 5, "a\n"), "a");
+	assert_string_equal(bioq_escaped("\"\\\n<", BIOQ_SYNTAX_QUOTED).text, "\\\"\\\\\\\\x0a<");
+	assert_string_equal(bioq_escaped("<a b='\"'>&\n", BIOQ_SYNTAX_HTML).text,
+			    "&#60;a b=&#39;&#34;&#39;&#62;&#38;\\x0a");
+	assert_ptr_equal(bioq_escape(out, 4, "aaé", BIOQ_SYNTAX_PLAIN), out + 2);
+	assert_string_equal(out, "aa");
+	assert_ptr_equal(bioq_escape(out, 5, "a\n", BIOQ_SYNTAX_PLAIN), out + 1);
+	assert_string_equal(out, "a");
 }
 
 static struct bioq_record timed(struct bioq_timing timing, uint64_t drive_ns)
@@ -50,7 +53,7 @@ static struct bioq_record timed(struct bioq_timing timing, uint64_t drive_ns)
 
 static void assert_explained(struct bioq_record record, const char *behind, const char *expected)
 {
-	char sentence[BIOQ_SENTENCE_SIZE];
+	char sentence[BIOQ_EXPLANATION_SIZE];
 
 	assert_string_equal(bioq_explain(sentence, &record, behind), expected);
 }
@@ -82,7 +85,7 @@ static void the_parts_add_up_as_printed(void **state)
 static void the_longest_sentence_is_whole(void **state)
 {
 	struct bioq_timing timing = { .overtaken = UINT32_MAX, .behind_stream = true };
-	char name[64] = {}, sentence[BIOQ_SENTENCE_SIZE];
+	char name[64] = {}, sentence[BIOQ_EXPLANATION_SIZE];
 
 	memset(name, 'n', sizeof(name) - 1);
 	for (enum bioq_cause cause = 0; cause < BIOQ_CAUSE_COUNT; cause++)

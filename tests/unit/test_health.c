@@ -9,7 +9,7 @@
 
 struct disk {
 	struct bioq_health health;
-	struct bioq_health_reading reading;
+	struct bioq_health_sample reading;
 	uint64_t neighbours_ns[3];
 	size_t neighbour_count;
 	uint64_t now_ns;
@@ -21,8 +21,8 @@ static void work(struct disk *disk, unsigned periods, uint64_t positioning_ms)
 		disk->now_ns += BIOQ_HEALTH_PERIOD_NS;
 		disk->reading.positioning_ns = positioning_ms * NS_PER_MS;
 		disk->reading.positioning_samples += 100;
-		bioq_health_judge(&disk->health, &disk->reading, disk->neighbours_ns,
-				  disk->neighbour_count, disk->now_ns);
+		bioq_health_update(&disk->health, &disk->reading, disk->neighbours_ns,
+				   disk->neighbour_count, disk->now_ns);
 	}
 }
 

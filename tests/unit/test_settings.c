@@ -34,7 +34,7 @@ static void defaults_are_as_documented(void **state)
 
 static void each_key_has_a_member_of_its_own(void **state)
 {
-	BIOQ_SETTING_FOREACH(setting, BIOQ_OF_ANY) {
+	BIOQ_SETTING_FOREACH(setting, BIOQ_ALL_KEYS) {
 		size_t bytes = setting->type == BIOQ_TYPE_BOOL	   ? sizeof(bool)
 			       : setting->type == BIOQ_TYPE_CHOICE ? sizeof(unsigned)
 								   : sizeof(uint64_t);
@@ -63,7 +63,7 @@ static int parse_raw(const struct bioq_setting *setting, union bioq_values *valu
 
 static void numbers_hold_to_their_ranges(void **state)
 {
-	BIOQ_SETTING_FOREACH(setting, BIOQ_OF_ANY) {
+	BIOQ_SETTING_FOREACH(setting, BIOQ_ALL_KEYS) {
 		union bioq_values values, before;
 		struct bioq_error error;
 

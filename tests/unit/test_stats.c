@@ -5,8 +5,8 @@
 #include <stdlib.h>
 
 #include "lib/random.h"
+#include "lib/stats/counters.h"
 #include "lib/stats/slowest.h"
-#include "lib/stats/tally.h"
 
 #include <cmocka.h>
 
@@ -82,7 +82,7 @@ static void bands_hold_every_time_once(void **state)
 	assert_int_equal(bioq_band_end_ns(9), 10 * NS_PER_MS);
 }
 
-static void add_random_requests(struct bioq_tally *tally, uint64_t seed, uint64_t shrink)
+static void add_random_requests(struct bioq_counters *counters, uint64_t seed, uint64_t shrink)
 {
 	for (int i = 0; i < 3000; i++) {
 		uint64_t queue_ns = random_time(&seed) / shrink;
@@ -90,21 +90,21 @@ static void add_random_requests(struct bioq_tally *tally, uint64_t seed, uint64_
 
 		record.op = bioq_random_below(&seed, BIOQ_OP_TRIM);
 		record.error = i % 7 ? 0 : -EIO;
-		bioq_tally_add(tally, &record, NS_PER_MS);
+		bioq_counters_add(counters, &record, NS_PER_MS);
 	}
 }
 
 static void an_interval_holds_just_what_came_in_it(void **state)
 {
-	static struct bioq_tally ever, copy, interval;
+	static struct bioq_counters ever, copy, interval;
 
 	add_random_requests(&ever, 1, 1);
-	struct bioq_packed_tally *before = bioq_tally_pack(&ever);
+	struct bioq_packed_counters *before = bioq_counters_pack(&ever);
 
 	add_random_requests(&ever, 2, 1000);
 	add_random_requests(&interval, 2, 1000);
-	bioq_tally_merge(&copy, &ever);
-	bioq_tally_subtract(&copy, before);
+	bioq_counters_merge(&copy, &ever);
+	bioq_counters_subtract(&copy, before);
 	free(before);
 
 	for (enum bioq_op op = 0; op < BIOQ_OP_COUNT; op++) {
@@ -120,20 +120,20 @@ static void an_interval_holds_just_what_came_in_it(void **state)
 
 static void only_real_failures_and_scattered_misses_count(void **state)
 {
-	static struct bioq_tally tally;
+	static struct bioq_counters counters;
 	static const int errors[] = { 0, -EIO, -ENOTSUP, -ECANCELED };
 	struct bioq_record record = request(NS_PER_S, 60, 50);
 
 	for (size_t i = 0; i < ARRAY_SIZE(errors); i++) {
 		record.error = errors[i];
 		record.timing.in_stream = i > 0;
-		bioq_tally_add(&tally, &record, 100);
+		bioq_counters_add(&counters, &record, 100);
 	}
-	assert_int_equal(bioq_tally_requests(&tally.ops[BIOQ_OP_READ]), 4);
-	assert_int_equal(tally.ops[BIOQ_OP_READ].bytes, 4096);
-	assert_int_equal(tally.ops[BIOQ_OP_READ].errors, 1);
-	assert_int_equal(tally.ops[BIOQ_OP_READ].target_misses, 1);
-	assert_int_equal(tally.ops[BIOQ_OP_READ].wait_ns[BIOQ_CAUSE_FLUSH], 240);
+	assert_int_equal(bioq_counters_requests(&counters.ops[BIOQ_OP_READ]), 4);
+	assert_int_equal(counters.ops[BIOQ_OP_READ].bytes, 4096);
+	assert_int_equal(counters.ops[BIOQ_OP_READ].errors, 1);
+	assert_int_equal(counters.ops[BIOQ_OP_READ].target_misses, 1);
+	assert_int_equal(counters.ops[BIOQ_OP_READ].wait_ns[BIOQ_CAUSE_FLUSH], 240);
 }
 
 static void the_slowest_are_kept_even_beside_a_slower_stream(void **state)

@@ -1,11 +1,11 @@
-#include "lib/stats/tally.h"
+#include "lib/stats/counters.h"
 
 #include <stdlib.h>
 
-/* An operation's tally is all 64-bit counts, and most of them are zero. */
+/* An operation's counters is all 64-bit counts, and most of them are zero. */
 union op_words {
-	struct bioq_op_tally tally;
-	uint64_t words[sizeof(struct bioq_op_tally) / sizeof(uint64_t)];
+	struct bioq_op_counters counters;
+	uint64_t words[sizeof(struct bioq_op_counters) / sizeof(uint64_t)];
 };
 
 struct packed_word {
@@ -14,7 +14,7 @@ struct packed_word {
 	uint64_t value;
 };
 
-struct bioq_packed_tally {
+struct bioq_packed_counters {
 	size_t count;
 	struct packed_word words[]; /* in the order of their operations */
 };
@@ -26,13 +26,13 @@ const char *bioq_stage_name(enum bioq_stage stage)
 	return names[stage];
 }
 
-void bioq_tally_merge(struct bioq_tally *into, const struct bioq_tally *from)
+void bioq_counters_merge(struct bioq_counters *into, const struct bioq_counters *from)
 {
 	for (enum bioq_op op = 0; op < BIOQ_OP_COUNT; op++) {
-		struct bioq_op_tally *sum = &into->ops[op];
-		const struct bioq_op_tally *part = &from->ops[op];
+		struct bioq_op_counters *sum = &into->ops[op];
+		const struct bioq_op_counters *part = &from->ops[op];
 
-		if (!bioq_tally_requests(part))
+		if (!bioq_counters_requests(part))
 			continue;
 		sum->bytes += part->bytes;
 		sum->errors += part->errors;
@@ -45,14 +45,14 @@ void bioq_tally_merge(struct bioq_tally *into, const struct bioq_tally *from)
 }
 
 /* Counts the words that are not zero, and stores them unless `out` is nullptr. */
-static size_t pack_words(const struct bioq_tally *tally, struct packed_word *out)
+static size_t pack_words(const struct bioq_counters *counters, struct packed_word *out)
 {
 	size_t count = 0;
 
 	for (enum bioq_op op = 0; op < BIOQ_OP_COUNT; op++) {
-		if (!bioq_tally_requests(&tally->ops[op]))
+		if (!bioq_counters_requests(&counters->ops[op]))
 			continue;
-		const union op_words view = { .tally = tally->ops[op] };
+		const union op_words view = { .counters = counters->ops[op] };
 
 		for (uint32_t index = 0; index < ARRAY_SIZE(view.words); index++) {
 			if (view.words[index] && out)
@@ -63,28 +63,29 @@ static size_t pack_words(const struct bioq_tally *tally, struct packed_word *out
 	return count;
 }
 
-struct bioq_packed_tally *bioq_tally_pack(const struct bioq_tally *tally)
+struct bioq_packed_counters *bioq_counters_pack(const struct bioq_counters *counters)
 {
-	struct bioq_packed_tally *packed =
-		malloc(sizeof(*packed) + pack_words(tally, nullptr) * sizeof(packed->words[0]));
+	struct bioq_packed_counters *packed =
+		malloc(sizeof(*packed) + pack_words(counters, nullptr) * sizeof(packed->words[0]));
 
 	if (packed)
-		packed->count = pack_words(tally, packed->words);
+		packed->count = pack_words(counters, packed->words);
 	return packed;
 }
 
-static void subtract_op(struct bioq_op_tally *tally, const struct bioq_op_tally *earlier)
+static void subtract_op(struct bioq_op_counters *counters, const struct bioq_op_counters *earlier)
 {
-	tally->bytes -= earlier->bytes;
-	tally->errors -= earlier->errors;
-	tally->target_misses -= earlier->target_misses;
+	counters->bytes -= earlier->bytes;
+	counters->errors -= earlier->errors;
+	counters->target_misses -= earlier->target_misses;
 	for (enum bioq_cause cause = 0; cause < BIOQ_CAUSE_COUNT; cause++)
-		tally->wait_ns[cause] -= earlier->wait_ns[cause];
+		counters->wait_ns[cause] -= earlier->wait_ns[cause];
 	for (enum bioq_stage stage = 0; stage < BIOQ_STAGE_COUNT; stage++)
-		bioq_histogram_subtract(&tally->stages[stage], &earlier->stages[stage]);
+		bioq_histogram_subtract(&counters->stages[stage], &earlier->stages[stage]);
 }
 
-void bioq_tally_subtract(struct bioq_tally *tally, const struct bioq_packed_tally *earlier)
+void bioq_counters_subtract(struct bioq_counters *counters,
+			    const struct bioq_packed_counters *earlier)
 {
 	const struct packed_word *word = earlier->words, *end = word + earlier->count;
 
@@ -94,6 +95,6 @@ void bioq_tally_subtract(struct bioq_tally *tally, const struct bioq_packed_tall
 
 		for (; word < end && word->op == op; word++)
 			view.words[word->index] = word->value;
-		subtract_op(&tally->ops[op], &view.tally);
+		subtract_op(&counters->ops[op], &view.counters);
 	}
 }

@@ -1,4 +1,4 @@
-/* tally.h - everything that is counted about an export's requests. */
+/* counters.h - everything that is counted about an export's requests. */
 #pragma once
 
 #include "lib/stats/histogram.h"
@@ -11,7 +11,7 @@ enum bioq_stage {
 	BIOQ_STAGE_COUNT,
 };
 
-struct bioq_op_tally {
+struct bioq_op_counters {
 	uint64_t bytes; /* of the requests that succeeded */
 	uint64_t errors;
 	uint64_t target_misses;
@@ -20,23 +20,23 @@ struct bioq_op_tally {
 };
 
 /* All zero is empty.  An operation that never occurs leaves its pages untouched. */
-struct bioq_tally {
-	struct bioq_op_tally ops[BIOQ_OP_COUNT];
+struct bioq_counters {
+	struct bioq_op_counters ops[BIOQ_OP_COUNT];
 };
 
 /* "queue", "drive", "total". */
 const char *bioq_stage_name(enum bioq_stage stage);
 
-static inline uint64_t bioq_tally_requests(const struct bioq_op_tally *tally)
+static inline uint64_t bioq_counters_requests(const struct bioq_op_counters *counters)
 {
-	return tally->stages[BIOQ_STAGE_TOTAL].count;
+	return counters->stages[BIOQ_STAGE_TOTAL].count;
 }
 
 /* The target is for scattered requests: a stream waits for its turn by design. */
-static inline void bioq_tally_add(struct bioq_tally *tally, const struct bioq_record *record,
-				  uint64_t latency_target_ns)
+static inline void bioq_counters_add(struct bioq_counters *counters,
+				     const struct bioq_record *record, uint64_t latency_target_ns)
 {
-	struct bioq_op_tally *op = &tally->ops[record->op];
+	struct bioq_op_counters *op = &counters->ops[record->op];
 	uint64_t queue_ns = bioq_queue_ns(record), drive_ns = bioq_drive_ns(record);
 	uint64_t total_ns = bioq_total_ns(record);
 
@@ -56,13 +56,14 @@ static inline void bioq_tally_add(struct bioq_tally *tally, const struct bioq_re
 	bioq_histogram_add(&op->stages[BIOQ_STAGE_TOTAL], total_ns);
 }
 
-void bioq_tally_merge(struct bioq_tally *into, const struct bioq_tally *from);
+void bioq_counters_merge(struct bioq_counters *into, const struct bioq_counters *from);
 
-/* A tally in a small part of the memory, kept to be subtracted later.  free() it. */
-struct bioq_packed_tally;
+/* A counters in a small part of the memory, kept to be subtracted later.  free() it. */
+struct bioq_packed_counters;
 
 /* nullptr without memory. */
-struct bioq_packed_tally *bioq_tally_pack(const struct bioq_tally *tally);
+[[nodiscard]] struct bioq_packed_counters *bioq_counters_pack(const struct bioq_counters *counters);
 
 /* Leaves what was added since `earlier` was packed. */
-void bioq_tally_subtract(struct bioq_tally *tally, const struct bioq_packed_tally *earlier);
+void bioq_counters_subtract(struct bioq_counters *counters,
+			    const struct bioq_packed_counters *earlier);

@@ -1,4 +1,4 @@
-/* members.h - short ways to fill and read json-c objects.
+/* json_helpers.h - short ways to fill and read json-c objects.
  *
  * A member that is missing reads as empty, zero or false, and so does any member of nullptr.
  */
@@ -6,8 +6,10 @@
 
 #include <json.h>
 #include <stdio.h>
+#include <string.h>
 
-#include "lib/stats/format.h"
+#include "lib/base.h"
+#include "lib/escape.h"
 
 /* Each put and append takes over `value`, and returns it; or nullptr without memory. */
 static inline struct json_object *put_member(struct json_object *object, const char *key,
@@ -45,10 +47,7 @@ static inline struct json_object *append_object(struct json_object *array)
 /* For paths and messages too: JSON cannot carry bytes that are not UTF-8. */
 static inline void put_text(struct json_object *object, const char *key, const char *text)
 {
-	char printable[4096];
-
-	put_member(object, key,
-		   json_object_new_string(bioq_printable(printable, sizeof(printable), text)));
+	put_member(object, key, json_object_new_string(bioq_printable(text).text));
 }
 
 static inline void put_count(struct json_object *object, const char *key, uint64_t count)
