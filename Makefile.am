@@ -4,7 +4,8 @@ AM_CPPFLAGS = -I$(top_srcdir) -include config.h \
 	$(BSD_CFLAGS) $(JSON_CFLAGS) $(INIH_CFLAGS) $(URING_CFLAGS) $(NBD_CFLAGS) $(BLKID_CFLAGS) \
 	$(SMARTCOLS_CFLAGS) $(TLS_CFLAGS) $(METRICS_CFLAGS) $(SYSTEMD_CFLAGS)
 AM_CFLAGS = -std=gnu23 -pthread -Wall -Wextra -Wshadow -Wformat=2 -Wmissing-prototypes \
-	-Wstrict-prototypes -Wvla -Wno-unused-parameter
+	-Wstrict-prototypes -Wvla -Wno-unused-parameter $(HARDENING_CFLAGS)
+AM_LDFLAGS = $(HARDENING_LDFLAGS)
 
 # What a C test links unless it says otherwise.
 LDADD = $(LIB_LIBS) $(CMOCKA_LIBS)
@@ -31,7 +32,8 @@ include systemd/local.mk
 include bench/local.mk
 include docs/local.mk
 
-# For tools/lint, which runs from the top of the sources.
-print-compiler-flags:
-	@echo $(DEFS) -I$(abs_top_srcdir) -I$(abs_top_builddir) $(AM_CPPFLAGS) $(AM_CFLAGS)
-.PHONY: print-compiler-flags
+# For tools/lint: the compiler, and its flags.
+print-compiler: config.h
+	@echo $(CC)
+	@echo $(DEFS) $(AM_CPPFLAGS) $(AM_CFLAGS)
+.PHONY: print-compiler
