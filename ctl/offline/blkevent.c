@@ -1,122 +1,73 @@
 #include "ctl/offline/blkevent.h"
 
 #include <fnmatch.h>
+#include <inttypes.h>
+#include <stdckdint.h>
+#include <stdio.h>
+#include <stdlib.h>
 
-#define SECTOR_BYTES 512
-#define SECTORS_MAX (INT64_MAX / SECTOR_BYTES)
+constexpr uint64_t SECTOR_BYTES = 512;
 
-/* Each take function moves `*at` past spaces and then, if it is there, past what it names. */
-static void take_spaces(const char **at)
+/* NOLINTBEGIN(bugprone-unchecked-string-to-number-conversion, cert-err34-c): the field widths rule
+ * out overflow */
+
+/* Reads the columns up to the process id.  Returns the rest of the line, or nullptr. */
+static const char *parse_header(const char *line, struct blk_event *event)
 {
-	while (**at == ' ' || **at == '\t')
-		++*at;
+	uint64_t seconds;
+	char fraction[11];
+	int length = 0;
+
+	sscanf(line, "%9" SCNu32 " ,%9" SCNu32 " %*u %*d %10" SCNu64 ".%10[0-9] %*u%n",
+	       &event->major, &event->minor, &seconds, fraction, &length);
+	if (!length || seconds > UINT32_MAX || strlen(fraction) != 9)
+		return nullptr;
+	event->time_ns = seconds * NS_PER_S + strtoull(fraction, nullptr, 10);
+	return line + length;
 }
 
-static bool take_sign(const char **at, char sign)
-{
-	take_spaces(at);
-	if (**at != sign)
-		return false;
-	++*at;
-	return true;
-}
-
-static bool take_number(const char **at, uint64_t max, uint64_t *number)
-{
-	take_spaces(at);
-
-	const char *first = *at;
-
-	for (*number = 0; **at >= '0' && **at <= '9' && *at - first < 19; ++*at)
-		*number = *number * 10 + (**at - '0');
-	return *at > first && *number <= max;
-}
-
-static size_t take_word(const char **at, const char **word)
-{
-	take_spaces(at);
-	*word = *at;
-	while (**at > ' ')
-		++*at;
-	return *at - *word;
-}
-
-static bool take_time(const char **at, uint64_t *time_ns)
-{
-	uint64_t seconds, ns;
-
-	if (!take_number(at, UINT32_MAX, &seconds) || **at != '.')
-		return false;
-
-	const char *fraction = ++*at;
-
-	if (!take_number(at, NS_PER_S - 1, &ns) || *at - fraction != 9)
-		return false;
-	*time_ns = seconds * NS_PER_S + ns;
-	return true;
-}
-
-static bool take_heading(const char **at, struct blk_event *event)
-{
-	uint64_t major, minor, unused;
-
-	if (!take_number(at, UINT32_MAX, &major) || !take_sign(at, ',') ||
-	    !take_number(at, UINT32_MAX, &minor))
-		return false;
-	event->major = major;
-	event->minor = minor;
-	if (!take_number(at, UINT32_MAX, &unused))
-		return false;
-	take_sign(at, '-'); /* the sequence number is printed as signed */
-	return take_number(at, UINT32_MAX, &unused) && take_time(at, &event->time_ns) &&
-	       take_number(at, UINT32_MAX, &unused);
-}
-
-/* An F before the operation asks for a flush first, and one after it for FUA.  N stands for any
- * other operation: with a range, that is writing zeroes. */
-static bool take_operation(const char **at, struct blk_event *event)
-{
-	const char *word;
-	size_t length = take_word(at, &word);
-
-	if (!length)
-		return false;
-	event->flush_first = word[0] == 'F';
-	event->fua = memchr(word + 1, 'F', length - 1);
-	switch (word[event->flush_first && length > 1]) {
-	case 'R':
-		event->op = BIOQ_OP_READ;
-		return true;
-	case 'W':
-		event->op = BIOQ_OP_WRITE;
-		return true;
-	case 'D':
-		event->op = BIOQ_OP_TRIM;
-		return true;
-	default:
-		event->op = BIOQ_OP_ZERO;
-		return word[0] >= 'A' && word[0] <= 'Z';
-	}
-}
-
-static bool take_range(const char **at, struct blk_event *event)
+/* "SECTOR + COUNT", which flushes and SCSI commands lack. */
+static bool parse_range(const char *text, struct blk_event *event)
 {
 	uint64_t sector, count;
-	bool in_range = take_number(at, SECTORS_MAX, &sector);
+	int64_t offset;
+	char plus;
+	int fields = sscanf(text, "%19" SCNu64 " %c %11" SCNu64, &sector, &plus, &count);
 
-	if (!take_sign(at, '+'))
+	if (fields < 2 || plus != '+')
 		return true;
-	if (!in_range || !take_number(at, UINT32_MAX, &count))
+	if (fields < 3 || count > UINT32_MAX || ckd_mul(&offset, sector, SECTOR_BYTES))
 		return false;
-	event->offset = sector * SECTOR_BYTES;
+	event->offset = offset;
 	event->bytes = count * SECTOR_BYTES;
 	return true;
 }
 
-static bool read_brackets(const char *rest, struct blk_event *event)
+/* NOLINTEND(bugprone-unchecked-string-to-number-conversion, cert-err34-c) */
+
+/* In the RWBS field, an F before the operation is a preflush, and one after it is FUA.  N stands
+ * for any other operation: with a range, that is writing zeroes. */
+static bool parse_rwbs(const char *rwbs, struct blk_event *event)
 {
-	const char *inside = strchr(rest, '['), *end = strrchr(rest, ']');
-	uint64_t error;
+	if (rwbs[0] < 'A' || rwbs[0] > 'Z')
+		return false;
+	event->preflush = rwbs[0] == 'F';
+	event->fua = strchr(rwbs + 1, 'F');
+
+	char op = rwbs[event->preflush];
+
+	event->op = op == 'R'	? BIOQ_OP_READ
+		    : op == 'W' ? BIOQ_OP_WRITE
+		    : op == 'D' ? BIOQ_OP_TRIM
+				: BIOQ_OP_ZERO;
+	return true;
+}
+
+/* The brackets hold the error of a C event, and the process of any other. */
+static bool parse_brackets(const char *text, struct blk_event *event)
+{
+	const char *inside = strchr(text, '['), *end = strrchr(text, ']');
+	char *number_end;
 
 	if (!inside || !end || end < inside)
 		return false;
@@ -126,51 +77,60 @@ static bool read_brackets(const char *rest, struct blk_event *event)
 		return true;
 	}
 	/* The kernel records a negative errno in 16 bits without a sign. */
-	take_sign(&inside, '-');
-	if (!take_number(&inside, UINT32_MAX, &error))
-		return false;
-	event->error = -(int)MIN(error & 0xffff, -error & 0xffff);
-	return true;
+	event->error = -abs((int16_t)strtol(inside, &number_end, 10));
+	return number_end > inside;
 }
 
+/* What blkparse and blktrace print before and after the events. */
 static bool is_summary(const char *line)
 {
 	static const char *const patterns[] = {
-		"CPU*:*",	"Total*:*",	      "Read*:*",	"PC Read*:*",
-		"IO unplugs:*", "* wait:*",	      "Throughput *:*", "Events *:*",
-		"Skips:*",	"Input file * added", "=== * ===",	"* ([0-9]*)",
+		"CPU*:*",
+		"Total*:*",
+		"Read*:*",
+		"PC Read*:*",
+		"IO unplugs:*",
+		"* wait:*",
+		"Throughput *:*",
+		"Events *:*",
+		"Skips:*",
+		"Input file * added",
+		"=== * ===",
+		"* ([0-9]*)",
+		"Trace started at *",
 	};
 
-	take_spaces(&line);
 	for (size_t i = 0; i < ARRAY_SIZE(patterns); i++)
-		if (fnmatch(patterns[i], line, 0) == 0)
+		if (fnmatch(patterns[i], line + strspn(line, " \t"), 0) == 0)
 			return true;
 	return false;
 }
 
-int blk_event_read(struct blk_event *event, const char *line, struct bioq_error *error)
+int blk_event_parse(struct blk_event *event, const char *line, struct bioq_error *error)
 {
-	const char *at = line, *action;
+	char action[4] = "", rwbs[16] = "";
+	int length = 0;
 
-	memset(event, 0, sizeof(*event));
-	if (!take_heading(&at, event))
-		return is_summary(line)
-			       ? 0
-			       : bioq_fail(
-					 error, -EINVAL,
-					 "not a line of `bioqctl --json trace`, nor of blkparse in its standard format");
+	*event = (struct blk_event){};
 
-	size_t length = take_word(&at, &action);
+	const char *rest = parse_header(line, event);
 
-	if (length == 0 || length > 2)
+	if (!rest && is_summary(line))
+		return 0;
+	if (!rest)
+		return bioq_fail(
+			error, -EINVAL,
+			"not a line of `bioqctl --json trace`, nor of blkparse in its standard format");
+	if (sscanf(rest, "%3s %15s%n", action, rwbs, &length) < 1 || strlen(action) > 2)
 		return bioq_fail(error, -EINVAL, "blkparse's action should follow the process id");
-	if (length == 2 || !strchr("QDC", *action))
+	if (action[1] || !strchr("QDC", *action))
 		return 0;
 	event->action = *action;
-	if (!take_operation(&at, event) || !take_range(&at, event) || !read_brackets(at, event))
+	rest += length;
+	if (!parse_rwbs(rwbs, event) || !parse_range(rest, event) || !parse_brackets(rest, event))
 		return bioq_fail(error, -EINVAL, "the event should end like `%c R 2048 + 8 [%s]`",
 				 *action, *action == 'C' ? "0" : "process");
-	if (!event->bytes && !event->flush_first)
+	if (!event->bytes && !event->preflush)
 		event->action = 0;
 	return 0;
 }

@@ -14,13 +14,13 @@ struct blk_event {
 	uint32_t major, minor;
 	uint64_t time_ns;
 	enum bioq_op op;
-	bool flush_first;
+	bool preflush;
 	bool fua;
 	uint64_t offset;
-	uint64_t bytes; /* 0 only with flush_first */
+	uint64_t bytes; /* 0 only with preflush */
 	int error;	/* 0 or a negative errno */
 	char process[BIOQ_NAME_SIZE];
 };
 
 /* Returns 0 or -EINVAL.  Messages, the summary and SCSI commands are read, with action 0. */
-int blk_event_read(struct blk_event *event, const char *line, struct bioq_error *error);
+int blk_event_parse(struct blk_event *event, const char *line, struct bioq_error *error);

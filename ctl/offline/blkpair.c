@@ -230,14 +230,14 @@ int blk_pairer_add(struct blk_pairer *pairer, const struct blk_event *event)
 	/* A trace may have been recorded without Q events: then requests begin at D. */
 	pairer->has_queue_events |= event->action == 'Q';
 	if (event->action == (pairer->has_queue_events ? 'Q' : 'D')) {
-		if (event->flush_first)
+		if (event->preflush)
 			code = begin(pairer, event, BIOQ_OP_FLUSH);
 		if (event->bytes)
 			code = code ?: begin(pairer, event, event->op);
 	}
 	if (code || event->action == 'Q')
 		return code;
-	if (event->flush_first)
+	if (event->preflush)
 		code = cover_flushes(pairer, event);
 	return code || !event->bytes ? code : cover_range(pairer, event);
 }

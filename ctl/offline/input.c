@@ -151,7 +151,7 @@ static int read_bioqctl_line(struct input *input, const struct line *line)
 static int read_blkparse_line(struct input *input, const struct line *line)
 {
 	struct blk_event event;
-	int code = blk_event_read(&event, line->text, input->error);
+	int code = blk_event_parse(&event, line->text, input->error);
 
 	if (code < 0 || !event.action)
 		return code;

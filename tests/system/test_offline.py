@@ -149,6 +149,11 @@ def test_blkparse_events_pair_up(kind, total_us, lines):
         len(total_us), max(total_us), sum(total_us) // len(total_us))
 
 
+def test_the_last_line_of_a_current_blkparse_is_passed_over():
+    text = BLKPARSE.read_text() + "Trace started at Tue Jan  5 18:04:39 2027\n\n"
+    assert replay(text) == replay(BLKPARSE)
+
+
 def test_a_version_1_trace_still_reads():
     requests = [json.loads(each) for each in VERSION_1.read_text().splitlines()]
     found = [each for export in ("db", "backup")
