@@ -1,7 +1,7 @@
 # One Makefile builds everything.  Each folder lists its files, tests and subfolders in its local.mk.
 
 AM_CPPFLAGS = -I$(top_srcdir) -include config.h \
-	$(BSD_CFLAGS) $(JSON_CFLAGS) $(INIH_CFLAGS) $(URING_CFLAGS) $(NBD_CFLAGS) $(BLKID_CFLAGS) \
+	$(BSD_CFLAGS) $(JSON_CFLAGS) $(URING_CFLAGS) $(NBD_CFLAGS) $(BLKID_CFLAGS) \
 	$(SMARTCOLS_CFLAGS) $(TLS_CFLAGS) $(METRICS_CFLAGS) $(SYSTEMD_CFLAGS)
 AM_CFLAGS = -std=gnu23 -pthread -Wall -Wextra -Wshadow -Wformat=2 -Wmissing-prototypes \
 	-Wstrict-prototypes -Wvla -Wno-unused-parameter $(HARDENING_CFLAGS)

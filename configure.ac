@@ -66,9 +66,6 @@ AC_DEFUN([BIOQ_OPTIONAL], [
 missing=
 BIOQ_NEED([URING], [liburing >= 2.3], [liburing-dev])
 BIOQ_NEED([NBD], [libnbd], [libnbd-dev])
-BIOQ_NEED([INIH], [inih], [libinih-dev])
-AC_CHECK_DECLS([ini_max_line], [], [], [[#include <stdbool.h>
-#include <ini.h>]])
 BIOQ_NEED([JSON], [json-c], [libjson-c-dev])
 BIOQ_NEED([BSD], [libbsd], [libbsd-dev])
 BIOQ_NEED([SMARTCOLS], [smartcols], [libsmartcols-dev])

@@ -1,5 +1,5 @@
 bin_PROGRAMS = ctl/bioqctl
-ctl_bioqctl_LDADD = $(LIB_LIBS) $(JSON_LIBS) $(SMARTCOLS_LIBS) $(TOP_LIBS) $(BLKID_LIBS)
+ctl_bioqctl_LDADD = $(LIB_LIBS) $(SMARTCOLS_LIBS) $(TOP_LIBS) $(BLKID_LIBS)
 
 ctl_bioqctl_SOURCES = ctl/cli.c ctl/cli.h ctl/commands.h ctl/main.c ctl/table.c ctl/table.h \
 	ctl/live/hist.c ctl/live/link.c ctl/live/link.h ctl/live/metrics.c \

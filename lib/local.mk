@@ -1,5 +1,5 @@
 noinst_LIBRARIES += lib/libbioq.a
-LIB_LIBS = lib/libbioq.a $(INIH_LIBS) $(BSD_LIBS) -lm
+LIB_LIBS = lib/libbioq.a $(JSON_LIBS) $(BSD_LIBS) -lm
 
 lib_libbioq_a_SOURCES = lib/base.h lib/error.c lib/error.h lib/escape.c lib/escape.h \
 	lib/json_helpers.h lib/random.h

@@ -122,25 +122,26 @@ void bioq_config_keep_overrides(struct bioq_config *config, const struct bioq_co
 	}
 }
 
-int bioq_config_locate_error(const struct bioq_config *config, const struct bioq_section *section,
-			     const char *key, struct bioq_error *error)
+int bioq_config_error_at(const struct bioq_config *config, const struct bioq_section *section,
+			 unsigned line, struct bioq_error *error)
 {
-	unsigned line = section->line;
-
-	if (!config->file)
-		return -EINVAL;
-	BIOQ_SETTING_FOREACH(setting, 1U << section->scope) {
-		unsigned own_line = section->origins[setting - bioq_settings].line;
-
-		if (key && own_line && strcmp(key, setting->key) == 0)
-			line = own_line;
-	}
-	if (section->scope != BIOQ_SCOPE_DAEMON)
+	if (section && section->scope != BIOQ_SCOPE_DAEMON)
 		bioq_fail(error, 0, "%s \"%s\": %s", bioq_scope_name(section->scope), section->name,
 			  error->text);
 	if (line == 0)
 		return bioq_fail(error, -EINVAL, "%s: %s", config->file, error->text);
 	return bioq_fail(error, -EINVAL, "%s:%u: %s", config->file, line, error->text);
+}
+
+int bioq_config_locate_error(const struct bioq_config *config, const struct bioq_section *section,
+			     const char *key, struct bioq_error *error)
+{
+	unsigned line = section->line;
+
+	BIOQ_SETTING_FOREACH(setting, 1U << section->scope)
+		if (key && strcmp(key, setting->key) == 0)
+			line = section->origins[setting - bioq_settings].line ?: line;
+	return config->file ? bioq_config_error_at(config, section, line, error) : -EINVAL;
 }
 
 /* A value with both kinds of quote in it was written bare, and so reads back bare. */

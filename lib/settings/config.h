@@ -76,8 +76,12 @@ const struct bioq_setting *bioq_find_non_live_change(enum bioq_scope scope, cons
 void bioq_config_keep_overrides(struct bioq_config *config, const struct bioq_config *running,
 				const struct bioq_config *written);
 
-/* Puts the place before error->text: the file, the line of `key` (nullptr for that of the section),
- * and the section's name.  Returns -EINVAL. */
+/* Prefixes error->text with the file, the line unless it is 0, and the name of the section unless
+ * that is nullptr.  Returns -EINVAL. */
+int bioq_config_error_at(const struct bioq_config *config, const struct bioq_section *section,
+			 unsigned line, struct bioq_error *error);
+
+/* The same, at the line of `key`, or of the section's heading if `key` is nullptr. */
 int bioq_config_locate_error(const struct bioq_config *config, const struct bioq_section *section,
 			     const char *key, struct bioq_error *error);
 

@@ -1,52 +1,30 @@
-/* Reads the text of a configuration file.
+/* ini.c - parses the text of a configuration file.
  *
- * inih takes its lines from next_line(), which counts them and keeps from it what it would get
- * wrong in silence: it cuts long lines and long section names short, never mentions a section
- * without keys, and takes an indented key for more of the previous value.
+ * The syntax is INI: [headings], KEY = VALUE or KEY: VALUE, quotes, and comments after # or ;.
  */
-#include <bsd/string.h>
 #include <ctype.h>
-#include <errno.h>
-#include <ini.h>
-#include <stdlib.h>
+#include <string.h>
 
 #include "lib/settings/config.h"
 
-#define BLANKS " \t\f\v"
+constexpr char BLANKS[] = " \t\f\v";
 
-enum {
-	LINE_SIZE = BIOQ_TEXT_SIZE + 128
-};
+/* Before any comment.  There is room for the longest value and its key. */
+constexpr size_t LINE_BYTES_MAX = 1150;
 
-struct reader {
+struct parser {
 	struct bioq_config *config;
 	const char *next, *end;
 	unsigned line;
-	char whole_line[2 * LINE_SIZE];
-	char *pair; /* in it, until inih has made sense of it */
 
 	struct bioq_section *section; /* nullptr before the first, and in [defaults] */
 	bool in_defaults;
 	struct bioq_section defaults[BIOQ_SCOPE_COUNT];
 	unsigned defaults_line;
 
-	bool lenient;
-	bool failed;
-	struct bioq_error error;
+	bool lenient; /* skips the lines that have errors */
+	struct bioq_error *error;
 };
-
-/* Blames the present line for reader->error. */
-static void fail(struct reader *reader)
-{
-	const struct bioq_section *section = reader->section;
-	struct bioq_error *error = &reader->error;
-
-	if (section && section->scope != BIOQ_SCOPE_DAEMON)
-		bioq_fail(error, 0, "%s \"%s\": %s", bioq_scope_name(section->scope), section->name,
-			  error->text);
-	bioq_fail(error, 0, "%s:%u: %s", reader->config->file, reader->line, error->text);
-	reader->failed = !reader->lenient;
-}
 
 static char *trim(char *text)
 {
@@ -83,53 +61,53 @@ static bool is_name(const char *name)
 	return *name && strlen(name) < BIOQ_NAME_SIZE;
 }
 
-static int refuse_second(struct reader *reader, const char *what, unsigned first_line)
+static int fail_duplicate(struct parser *parser, const char *what, unsigned first_line)
 {
-	return bioq_fail(&reader->error, -EINVAL, "%s is already on line %u; keep one of the two",
+	return bioq_fail(parser->error, -EINVAL, "%s is already on line %u; keep one of the two",
 			 what, first_line);
 }
 
-static int open_named_section(struct reader *reader, enum bioq_scope scope, const char *name)
+static int open_named_section(struct parser *parser, enum bioq_scope scope, const char *name)
 {
-	struct bioq_config *config = reader->config;
-	struct bioq_section *twin = name ? bioq_config_find(config, scope, name) : nullptr;
+	struct bioq_config *config = parser->config;
+	struct bioq_section *duplicate = name ? bioq_config_find(config, scope, name) : nullptr;
 
 	if (!name || !is_name(name))
 		return bioq_fail(
-			&reader->error, -EINVAL,
+			parser->error, -EINVAL,
 			"write [%s NAME], with up to %d ASCII letters, digits and _.:+@- that start with a letter or digit",
 			bioq_scope_name(scope), BIOQ_NAME_SIZE - 1);
-	if (twin && !reader->lenient)
-		return bioq_fail(&reader->error, -EINVAL,
+	if (duplicate && !parser->lenient)
+		return bioq_fail(parser->error, -EINVAL,
 				 "[%s %s] is already on line %u; give each its own name",
-				 bioq_scope_name(scope), name, twin->line);
+				 bioq_scope_name(scope), name, duplicate->line);
 	if (config->section_count > BIOQ_SECTIONS_MAX)
-		return bioq_fail(&reader->error, -E2BIG, "more than %d drives and exports",
+		return bioq_fail(parser->error, -E2BIG, "more than %d drives and exports",
 				 BIOQ_SECTIONS_MAX);
-	reader->section = bioq_config_add(config, scope, name);
-	if (!reader->section)
-		return bioq_fail(&reader->error, -ENOMEM, "out of memory");
-	reader->section->line = reader->line;
+	parser->section = bioq_config_add(config, scope, name);
+	if (!parser->section)
+		return bioq_fail(parser->error, -ENOMEM, "out of memory");
+	parser->section->line = parser->line;
 	return 0;
 }
 
-static int open_only_section(struct reader *reader, const char *heading, unsigned *line)
+static int open_unique_section(struct parser *parser, const char *heading, unsigned *line)
 {
 	if (*line)
-		return refuse_second(reader, heading, *line);
-	*line = reader->line;
+		return fail_duplicate(parser, heading, *line);
+	*line = parser->line;
 	return 0;
 }
 
-static int open_section(struct reader *reader, char *heading)
+static int open_section(struct parser *parser, char *heading)
 {
 	char *bracket = strchr(heading, ']');
 
-	reader->section = nullptr;
-	reader->in_defaults = false;
+	parser->section = nullptr;
+	parser->in_defaults = false;
 	if (!bracket || bracket[1])
 		return bioq_fail(
-			&reader->error, -EINVAL,
+			parser->error, -EINVAL,
 			"a heading has a line to itself and ends with ], like [drive bay1]");
 	*bracket = '\0';
 
@@ -137,29 +115,29 @@ static int open_section(struct reader *reader, char *heading)
 	const char *kind = strsep(&name, BLANKS);
 
 	if (!name && strcasecmp(kind, "daemon") == 0) {
-		reader->section = reader->config->daemon;
-		return open_only_section(reader, "[daemon]", &reader->section->line);
+		parser->section = parser->config->daemon;
+		return open_unique_section(parser, "[daemon]", &parser->section->line);
 	}
 	if (!name && strcasecmp(kind, "defaults") == 0) {
-		reader->in_defaults = true;
-		return open_only_section(reader, "[defaults]", &reader->defaults_line);
+		parser->in_defaults = true;
+		return open_unique_section(parser, "[defaults]", &parser->defaults_line);
 	}
 	for (enum bioq_scope scope = BIOQ_SCOPE_DRIVE; scope < BIOQ_SCOPE_COUNT; scope++)
 		if (strcasecmp(kind, bioq_scope_name(scope)) == 0)
-			return open_named_section(reader, scope,
+			return open_named_section(parser, scope,
 						  name ? unquote(trim(name)) : nullptr);
 	return bioq_fail(
-		&reader->error, -EINVAL,
+		parser->error, -EINVAL,
 		"unknown section [%s%s%s]; use [daemon], [defaults], [drive NAME] or [export NAME]",
 		kind, name ? " " : "", name ? name : "");
 }
 
-static int assign(struct reader *reader, const char *key, char *value)
+static int assign(struct parser *parser, const char *key, char *value)
 {
-	struct bioq_error *error = &reader->error;
-	struct bioq_section *section = reader->section;
+	struct bioq_error *error = parser->error;
+	struct bioq_section *section = parser->section;
 
-	if (!section && !reader->in_defaults)
+	if (!section && !parser->in_defaults)
 		return bioq_fail(
 			error, -EINVAL,
 			"%s is outside any section; put it under a heading like [daemon] or [drive NAME]",
@@ -175,35 +153,22 @@ static int assign(struct reader *reader, const char *key, char *value)
 				 "%s cannot have a default; set it in each [%s NAME]", setting->key,
 				 bioq_scope_name(setting->scope));
 	if (!section)
-		section = &reader->defaults[setting->scope];
+		section = &parser->defaults[setting->scope];
 
 	struct bioq_origin *origin = bioq_section_origin(section, setting);
 
 	if (origin->line)
-		return refuse_second(reader, setting->key, origin->line);
+		return fail_duplicate(parser, setting->key, origin->line);
 	value = unquote(value);
 	if (!value)
 		return bioq_fail(error, -EINVAL, "the value of %s must end with its closing quote",
 				 setting->key);
-	origin->line = reader->line;
-	origin->source = reader->section ? BIOQ_SOURCE_OWN_SECTION : BIOQ_SOURCE_DEFAULTS_SECTION;
+	origin->line = parser->line;
+	origin->source = parser->section ? BIOQ_SOURCE_OWN_SECTION : BIOQ_SOURCE_DEFAULTS_SECTION;
 	return bioq_setting_parse(setting, &section->values, value, error);
 }
 
-static int take_pair(void *context, const char *section, const char *key, const char *value)
-{
-	struct reader *reader = context;
-	char *whole_value =
-		strpbrk(reader->pair, "=:") + 1; /* inih's ends at " ;", even in quotes */
-
-	reader->pair = nullptr;
-	if (assign(reader, key, trim(whole_value)))
-		fail(reader);
-	return true;
-}
-
-/* A comment starts with # or ; at the start of the line or after a blank, outside a quoted value.
- */
+/* A comment starts with # or ;, first in the line or after a blank, outside a quoted value. */
 static const char *find_comment(const char *start, const char *end)
 {
 	const char *separator = strpbrk(start, "=:");
@@ -220,10 +185,10 @@ static const char *find_comment(const char *start, const char *end)
 	return end;
 }
 
-/* What comes along unseen when text is copied from a web page or a word processor. */
+/* Characters that look like ASCII, and come with text pasted from a web page or word processor. */
 static const struct lookalike {
-	const char *pasted;
-	char meant;
+	const char *utf8;
+	char ascii;
 } lookalikes[] = {
 	{ "\u00a0", ' ' }, { "\u202f", ' ' }, { "\ufeff", ' ' },
 	{ "\u200b", ' ' }, { "\u201c", '"' }, { "\u201d", '"' },
@@ -232,86 +197,72 @@ static const struct lookalike {
 static const struct lookalike *find_lookalike(const char *at, const char *end)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(lookalikes); i++) {
-		size_t length = strlen(lookalikes[i].pasted);
+		size_t length = strlen(lookalikes[i].utf8);
 
-		if (length <= (size_t)(end - at) && memcmp(at, lookalikes[i].pasted, length) == 0)
+		if (length <= (size_t)(end - at) && memcmp(at, lookalikes[i].utf8, length) == 0)
 			return &lookalikes[i];
 	}
 	return nullptr;
 }
 
-/* Copies as much of the next line as fits, in plain characters.  Returns the length copied. */
-static size_t take_line(struct reader *reader, char *line, size_t size)
+/* Copies as much of the next line as fits, replacing lookalikes.  Returns the length copied. */
+static size_t copy_line(struct parser *parser, char *line, size_t size)
 {
-	const char *at = reader->next, *end = reader->end;
+	const char *at = parser->next, *end = parser->end;
 	size_t length = 0;
 
 	while (at < end && *at != '\n' && *at != '\r') {
 		const struct lookalike *lookalike = *at & 0x80 ? find_lookalike(at, end) : nullptr;
 
 		if (length < size - 1)
-			line[length++] = (char)(lookalike ? lookalike->meant : *at);
-		at += lookalike ? strlen(lookalike->pasted) : 1;
+			line[length++] = (char)(lookalike ? lookalike->ascii : *at);
+		at += lookalike ? strlen(lookalike->utf8) : 1;
 	}
 	if (end - at >= 2 && at[0] == '\r' && at[1] == '\n')
 		at++;
-	reader->next = at + (at < end);
-	reader->line++;
+	parser->next = at + (at < end);
+	parser->line++;
 	line[length] = '\0';
 	return length;
 }
 
-/* Leaves `buffer` empty unless the line is for inih. */
-static int read_line(struct reader *reader, char *buffer, size_t size)
+static int parse_line(struct parser *parser)
 {
-	char *whole = reader->whole_line;
-	size_t taken = take_line(reader, whole, sizeof(reader->whole_line));
-	size_t length = (size_t)(find_comment(whole, whole + taken) - whole);
-	size_t length_max = MIN(size, LINE_SIZE) - 2;
+	char buffer[2 * LINE_BYTES_MAX + 4]; /* with room for indentation and padding */
+	size_t copied = copy_line(parser, buffer, sizeof(buffer));
+	size_t length = (size_t)(find_comment(buffer, buffer + copied) - buffer);
 
-	*buffer = '\0';
-	if (strlen(whole) < taken)
-		return bioq_fail(&reader->error, -EINVAL,
+	if (strlen(buffer) < copied)
+		return bioq_fail(parser->error, -EINVAL,
 				 "holds a zero byte, as UTF-16 does; save the file as UTF-8 text");
-	whole[length] = '\0';
+	buffer[length] = '\0';
 
-	char *line = trim(whole);
+	char *line = trim(buffer);
 
-	if (length == sizeof(reader->whole_line) - 1 || strlen(line) > length_max)
-		return bioq_fail(&reader->error, -EINVAL,
+	if (length == sizeof(buffer) - 1 || strlen(line) > LINE_BYTES_MAX)
+		return bioq_fail(parser->error, -EINVAL,
 				 "the line is too long; use at most %zu bytes before any comment",
-				 length_max);
+				 LINE_BYTES_MAX);
+	if (!*line)
+		return 0;
 	if (*line == '[')
-		return open_section(reader, line);
-	strlcpy(buffer, line, size);
-	reader->pair = *line ? line : nullptr;
-	return 0;
+		return open_section(parser, line);
+
+	char *key = strsep(&line, "=:");
+
+	if (!line)
+		return bioq_fail(parser->error, -EINVAL,
+				 "write KEY = VALUE, a [heading], or a comment after #");
+	return assign(parser, trim(key), trim(line));
 }
 
-static char *next_line(char *buffer, int size, void *context)
-{
-	struct reader *reader = context;
-
-	if (reader->pair) {
-		reader->pair = nullptr;
-		bioq_fail(&reader->error, 0,
-			  "write KEY = VALUE, a [heading], or a comment after #");
-		fail(reader);
-	}
-	if (reader->failed || reader->next == reader->end)
-		return nullptr;
-	if (read_line(reader, buffer, (size_t)size))
-		fail(reader);
-	return buffer;
-}
-
-static void apply_defaults(struct reader *reader)
+static void apply_defaults(struct parser *parser)
 {
 	BIOQ_SETTING_FOREACH(setting, BIOQ_ALL_KEYS) {
-		struct bioq_section *defaults = &reader->defaults[setting->scope];
+		struct bioq_section *defaults = &parser->defaults[setting->scope];
 		const struct bioq_origin *origin = bioq_section_origin(defaults, setting);
 
-		BIOQ_SECTION_FOREACH(section, reader->config, setting->scope) {
+		BIOQ_SECTION_FOREACH(section, parser->config, setting->scope) {
 			if (origin->line && !bioq_section_origin(section, setting)->line) {
 				bioq_setting_copy(setting, &section->values, &defaults->values);
 				*bioq_section_origin(section, setting) = *origin;
@@ -323,16 +274,13 @@ static void apply_defaults(struct reader *reader)
 int bioq_config_parse(struct bioq_config *config, const char *text, size_t bytes,
 		      struct bioq_error *error)
 {
-	struct reader reader = {
-		.config = config, .next = text, .end = text + bytes, .lenient = !error
-	};
+	struct bioq_error ignored;
+	struct parser parser = { config, text, text + bytes, .lenient = !error,
+				 .error = error ?: &ignored };
 
-#if HAVE_DECL_INI_MAX_LINE
-	ini_max_line = LINE_SIZE; /* elsewhere it is fixed when inih is built */
-#endif
-	ini_parse_stream(next_line, &reader, take_pair, &reader);
-	if (error && reader.failed)
-		return bioq_fail(error, -EINVAL, "%s", reader.error.text);
-	apply_defaults(&reader);
+	while (parser.next < parser.end)
+		if (parse_line(&parser) && error)
+			return bioq_config_error_at(config, parser.section, parser.line, error);
+	apply_defaults(&parser);
 	return 0;
 }

@@ -1,7 +1,7 @@
 /* trace.h - a line of a trace, written and read.  docs/control-protocol.md lists its members.
  *
  * People keep traces, so a later version may add members but must read every earlier line.
- * Both directions run at the rate of requests, which is why they do not go through json-c.
+ * json-c reads the lines.  The daemon writes one for every request, so writing allocates nothing.
  */
 #pragma once
 

@@ -1,313 +1,154 @@
-#include <ctype.h>
-#include <stdlib.h>
-#include <string.h>
-
+#include "lib/json_helpers.h"
 #include "lib/stats/trace.h"
 
-/* Room for a century of time_us, small enough that no sum of times overflows in nanoseconds. */
-#define TIME_US_MAX (UINT64_C(1) << 52)
+/* Room for a century of time_us, and small enough that no sum of times overflows in nanoseconds. */
+constexpr uint64_t TIME_US_MAX = UINT64_C(1) << 52;
 
-struct cursor {
-	const char *at;
-	const char *end;
+/* Our own lines nest two deep, but other tools may add members. */
+constexpr int NESTING_MAX = 256;
+
+/* Collects the first error, so that the members can be read without a check after each. */
+struct parser {
+	struct json_object *object;
+	bool required; /* a missing member is an error */
+	int code;
+	struct bioq_error *error;
 };
 
-/* In the order written.  A request needs those from DRIVE to DRIVE_US. */
-enum member {
-	VERSION_NUMBER,
-	DRIVE,
-	EXPORT,
-	OP,
-	OFFSET,
-	BYTES,
-	TIME_US,
-	QUEUE_US,
-	DRIVE_US,
-	TOTAL_US,
-	ERROR,
-	OVERTAKEN,
-	STREAM,
-	WAIT_US,
-	BEHIND,
-	BEHIND_STREAM,
-	FUA,
-	DROPPED,
-	MEMBER_COUNT,
-};
-
-static const struct {
-	const char *name;
-	const char *expected;
-	uint64_t max; /* of a number */
-} members[MEMBER_COUNT] = {
-	[VERSION_NUMBER] = { "v", "1; a later version needs a later bioqctl", BIOQ_TRACE_VERSION },
-	[DRIVE] = { "drive", "a name of up to 63 bytes", 0 },
-	[EXPORT] = { "export", "a name of up to 63 bytes", 0 },
-	[OP] = { "op", "read, write, flush, trim, zero or extents", 0 },
-	[OFFSET] = { "offset", "a whole number of bytes", INT64_MAX },
-	[BYTES] = { "bytes", "a whole number of bytes", INT64_MAX },
-	[TIME_US] = { "time_us", "a whole number of microseconds", TIME_US_MAX },
-	[QUEUE_US] = { "queue_us", "a whole number of microseconds", TIME_US_MAX },
-	[DRIVE_US] = { "drive_us", "a whole number of microseconds", TIME_US_MAX },
-	[TOTAL_US] = { "total_us", "a whole number of microseconds", 2 * TIME_US_MAX },
-	[ERROR] = { "error", "0 or an errno", 4095 },
-	[OVERTAKEN] = { "overtaken", "a count", UINT32_MAX },
-	[STREAM] = { "stream", "true or false", 0 },
-	[WAIT_US] = { "wait_us", "an object of causes and their microseconds", 0 },
-	[BEHIND] = { "behind", "a name of up to 63 bytes", 0 },
-	[BEHIND_STREAM] = { "behind_stream", "true or false", 0 },
-	[FUA] = { "fua", "true or false", 0 },
-	[DROPPED] = { "dropped", "a count", INT64_MAX },
-};
-
-static void skip_space(struct cursor *cursor)
+static void reject(struct parser *parser, const char *key, const char *expected)
 {
-	while (cursor->at < cursor->end && *cursor->at <= ' ' &&
-	       isspace((unsigned char)*cursor->at))
-		cursor->at++;
+	if (!parser->code)
+		parser->code =
+			bioq_fail(parser->error, -EINVAL, "\"%s\" should be %s", key, expected);
 }
 
-static inline bool take(struct cursor *cursor, const char *token)
+/* nullptr if the member is absent or of another type. */
+static struct json_object *read_member(struct parser *parser, const char *key, enum json_type type,
+				       const char *expected)
 {
-	size_t length = strlen(token);
+	struct json_object *value;
 
-	skip_space(cursor);
-	if ((size_t)(cursor->end - cursor->at) < length || memcmp(cursor->at, token, length) != 0)
-		return false;
-	cursor->at += length;
-	return true;
-}
-
-static bool take_number(struct cursor *cursor, uint64_t max, uint64_t *number)
-{
-	const char *first;
-
-	skip_space(cursor);
-	first = cursor->at;
-	for (*number = 0; cursor->at < cursor->end && isdigit((unsigned char)*cursor->at);)
-		*number = *number * 10 + (*cursor->at++ - '0');
-	if (cursor->at < cursor->end && (*cursor->at == '.' || tolower(*cursor->at & 0x7f) == 'e'))
-		return false;
-	return cursor->at > first && cursor->at - first < 20 && *number <= max;
-}
-
-/* The four digits after \u, or 0. */
-static uint32_t take_code_unit(struct cursor *cursor)
-{
-	char digits[5] = {};
-
-	for (int i = 0; i < 4; i++) {
-		if (cursor->at == cursor->end || !isxdigit((unsigned char)*cursor->at))
-			return 0;
-		digits[i] = *cursor->at++;
+	if (!json_object_object_get_ex(parser->object, key, &value)) {
+		if (parser->required && !parser->code)
+			parser->code = bioq_fail(parser->error, -EINVAL, "\"%s\" is missing", key);
+		return nullptr;
 	}
-	return strtoul(digits, nullptr, 16);
+	if (json_object_is_type(value, type))
+		return value;
+	reject(parser, key, expected);
+	return nullptr;
 }
 
-/* The character that follows a backslash, or 0. */
-static uint32_t take_escape(struct cursor *cursor)
+static uint64_t read_number(struct parser *parser, const char *key, uint64_t max,
+			    const char *expected)
 {
-	static const char letters[] = "\"\\/bfnrt", meanings[] = "\"\\/\b\f\n\r\t";
-	const char *letter;
-	uint32_t code;
+	struct json_object *value = read_member(parser, key, json_type_int, expected);
 
-	if (cursor->at == cursor->end)
-		return 0;
-	letter = strchr(letters, *cursor->at);
-	if (*cursor->at++ != 'u')
-		return letter ? meanings[letter - letters] : 0;
-	code = take_code_unit(cursor);
-	if (code >= 0xd800 && code < 0xdc00 && take(cursor, "\\u"))
-		return 0x10000 + ((code & 0x3ff) << 10 | (take_code_unit(cursor) & 0x3ff));
-	return code;
+	if (json_object_get_int64(value) >= 0 && json_object_get_uint64(value) <= max)
+		return json_object_get_uint64(value);
+	reject(parser, key, expected);
+	return 0;
 }
 
-static size_t encode_utf8(char out[4], uint32_t code)
+static uint64_t read_time_ns(struct parser *parser, const char *key)
 {
-	size_t length = 1 + (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-
-	for (size_t i = length - 1; i > 0; i--, code >>= 6)
-		out[i] = (char)(0x80 | (code & 0x3f));
-	out[0] = (char)(length == 1 ? code : 0xf00 >> length | code);
-	return length;
+	return read_number(parser, key, TIME_US_MAX, "a whole number of microseconds") * NS_PER_US;
 }
 
-static bool take_string(struct cursor *cursor, char text[BIOQ_NAME_SIZE])
+static bool read_flag(struct parser *parser, const char *key)
 {
-	char decoded[BIOQ_NAME_SIZE + 4];
-	size_t length = 0;
-
-	if (!take(cursor, "\""))
-		return false;
-	while (cursor->at < cursor->end && length < BIOQ_NAME_SIZE) {
-		char byte = *cursor->at++;
-
-		if (byte == '"') {
-			decoded[length] = '\0';
-			memcpy(text, decoded, BIOQ_NAME_SIZE);
-			return true;
-		}
-		if (byte == '\\')
-			length += encode_utf8(decoded + length, take_escape(cursor));
-		else
-			decoded[length++] = byte;
-		if (!decoded[length - 1])
-			return false;
-	}
-	return false;
+	return json_object_get_boolean(
+		read_member(parser, key, json_type_boolean, "true or false"));
 }
 
-/* Goes on to the comma or brace that ends a value of any kind. */
-static bool skip_value(struct cursor *cursor)
+static void read_name(struct parser *parser, const char *key, char name[BIOQ_NAME_SIZE])
 {
-	size_t depth = 0;
-	bool quoted = false;
+	static const char expected[] = "a name of up to 63 bytes";
+	struct json_object *value = read_member(parser, key, json_type_string, expected);
 
-	for (; cursor->at < cursor->end; cursor->at++) {
-		char byte = *cursor->at;
-
-		if (byte == '"')
-			quoted = !quoted;
-		else if (quoted)
-			cursor->at += byte == '\\' && cursor->at + 1 < cursor->end;
-		else if (!depth && (byte == ',' || byte == '}'))
-			return true;
-		else
-			depth += (byte == '{' || byte == '[') - (byte == '}' || byte == ']');
-	}
-	return false;
+	/* The lengths differ if the string is too long or contains a NUL. */
+	if (value && stpncpy(name, json_object_get_string(value), BIOQ_NAME_SIZE - 1) !=
+			     name + json_object_get_string_len(value))
+		reject(parser, key, expected);
 }
 
-static bool take_op(struct cursor *cursor, enum bioq_op *op)
+static void read_op(struct parser *parser, enum bioq_op *op)
 {
-	char name[BIOQ_NAME_SIZE];
+	static const char expected[] = "read, write, flush, trim, zero or extents";
+	struct json_object *value = read_member(parser, "op", json_type_string, expected);
 
-	return take_string(cursor, name) && bioq_op_from_name(name, op);
+	if (value && !bioq_op_from_name(json_object_get_string(value), op))
+		reject(parser, "op", expected);
 }
 
-static bool take_causes(struct cursor *cursor, struct bioq_timing *timing)
+/* Queue time without a known cause counts as backlog. */
+static void read_causes(struct parser *parser, struct bioq_timing *timing)
 {
-	if (!take(cursor, "{"))
-		return false;
-	if (take(cursor, "}"))
-		return true;
-	do {
-		char name[BIOQ_NAME_SIZE];
-		uint64_t us;
+	uint64_t unexplained_ns = timing->dispatched_ns - timing->arrived_ns;
+	struct parser causes = *parser;
 
-		if (!take_string(cursor, name) || !take(cursor, ":") ||
-		    !take_number(cursor, TIME_US_MAX, &us))
-			return false;
-		for (enum bioq_cause cause = 0; cause < BIOQ_CAUSE_COUNT; cause++)
-			if (strcmp(name, bioq_cause_name(cause)) == 0)
-				timing->wait_ns[cause] = us * NS_PER_US;
-	} while (take(cursor, ","));
-	return take(cursor, "}");
-}
-
-static bool take_value(struct cursor *cursor, enum member member, struct bioq_trace_line *line,
-		       uint64_t *number)
-{
-	switch (member) {
-	case DRIVE:
-		return take_string(cursor, line->drive);
-	case EXPORT:
-		return take_string(cursor, line->export);
-	case BEHIND:
-		return take_string(cursor, line->behind);
-	case OP:
-		return take_op(cursor, &line->record.op);
-	case WAIT_US:
-		return take_causes(cursor, &line->record.timing);
-	case STREAM:
-	case BEHIND_STREAM:
-	case FUA:
-		*number = take(cursor, "true");
-		return *number || take(cursor, "false");
-	default:
-		return take_number(cursor, members[member].max, number);
-	}
-}
-
-/* MEMBER_COUNT if there is none of that name. */
-static enum member find_member(const char *name, enum member likeliest)
-{
-	for (unsigned i = 0; i < MEMBER_COUNT; i++) {
-		enum member member = (likeliest + i) % MEMBER_COUNT;
-
-		if (strcmp(name, members[member].name) == 0)
-			return member;
-	}
-	return MEMBER_COUNT;
-}
-
-static void fill_record(struct bioq_record *record, const uint64_t numbers[MEMBER_COUNT])
-{
-	struct bioq_timing *timing = &record->timing;
-	uint64_t unexplained_ns = numbers[QUEUE_US] * NS_PER_US;
-
-	record->offset = numbers[OFFSET];
-	record->bytes = numbers[BYTES];
-	record->error = -(int)numbers[ERROR];
-	record->flags = numbers[FUA] ? BIOQ_REQ_FUA : 0;
-	timing->arrived_ns = numbers[TIME_US] * NS_PER_US;
-	timing->dispatched_ns = timing->arrived_ns + unexplained_ns;
-	timing->completed_ns = timing->dispatched_ns + numbers[DRIVE_US] * NS_PER_US;
-	timing->overtaken = numbers[OVERTAKEN];
-	timing->in_stream = numbers[STREAM];
-	timing->behind_stream = numbers[BEHIND_STREAM];
-
+	causes.object = read_member(&causes, "wait_us", json_type_object,
+				    "an object of causes and their microseconds");
 	for (enum bioq_cause cause = 0; cause < BIOQ_CAUSE_COUNT; cause++) {
-		timing->wait_ns[cause] = MIN(timing->wait_ns[cause], unexplained_ns);
+		timing->wait_ns[cause] =
+			MIN(read_time_ns(&causes, bioq_cause_name(cause)), unexplained_ns);
 		unexplained_ns -= timing->wait_ns[cause];
 	}
 	timing->wait_ns[BIOQ_CAUSE_BACKLOG] += unexplained_ns;
+	parser->code = causes.code;
 }
 
-static int fail_syntax(const struct cursor *cursor, const char *text, struct bioq_error *error)
+static void read_members(struct parser *parser, struct bioq_trace_line *line)
 {
-	if (cursor->at == cursor->end)
-		return bioq_fail(error, -EINVAL, "the line ends before its JSON object does");
-	return bioq_fail(error, -EINVAL, "not one JSON object: see column %td",
-			 cursor->at - text + 1);
+	struct bioq_record *record = &line->record;
+	struct bioq_timing *timing = &record->timing;
+
+	read_number(parser, "v", BIOQ_TRACE_VERSION, "1; a later version needs a later bioqctl");
+	line->dropped = read_number(parser, "dropped", INT64_MAX, "a count");
+
+	parser->required = !line->dropped;
+	read_name(parser, "drive", line->drive);
+	read_name(parser, "export", line->export);
+	read_op(parser, &record->op);
+	record->offset = read_number(parser, "offset", INT64_MAX, "a whole number of bytes");
+	record->bytes = read_number(parser, "bytes", INT64_MAX, "a whole number of bytes");
+	timing->arrived_ns = read_time_ns(parser, "time_us");
+	timing->dispatched_ns = timing->arrived_ns + read_time_ns(parser, "queue_us");
+	timing->completed_ns = timing->dispatched_ns + read_time_ns(parser, "drive_us");
+
+	parser->required = false;
+	read_number(parser, "total_us", 2 * TIME_US_MAX, "a whole number of microseconds");
+	record->error = -(int)read_number(parser, "error", 4095, "0 or an errno");
+	record->flags = read_flag(parser, "fua") ? BIOQ_REQ_FUA : 0;
+	timing->overtaken = read_number(parser, "overtaken", UINT32_MAX, "a count");
+	timing->in_stream = read_flag(parser, "stream");
+	timing->behind_stream = read_flag(parser, "behind_stream");
+	read_name(parser, "behind", line->behind);
+	read_causes(parser, timing);
 }
 
 int bioq_trace_read(struct bioq_trace_line *line, const char *text, size_t length,
 		    struct bioq_error *error)
 {
-	struct cursor cursor = { text, text + length };
-	uint64_t numbers[MEMBER_COUNT] = {};
-	enum member member = MEMBER_COUNT - 1;
-	unsigned seen = 0;
+	struct json_tokener *tokener = json_tokener_new_ex(NESTING_MAX);
 
-	memset(line, 0, sizeof(*line));
-	if (!take(&cursor, "{"))
-		return fail_syntax(&cursor, text, error);
-	do {
-		char name[BIOQ_NAME_SIZE];
+	if (!tokener)
+		return bioq_fail(error, -ENOMEM, "out of memory");
 
-		if (!take_string(&cursor, name) || !take(&cursor, ":"))
-			return fail_syntax(&cursor, text, error);
-		member = find_member(name, member + 1);
-		seen |= 1U << member;
-		if (member == MEMBER_COUNT ? skip_value(&cursor)
-					   : take_value(&cursor, member, line, &numbers[member]))
-			continue;
-		if (member == MEMBER_COUNT || cursor.at == cursor.end)
-			return fail_syntax(&cursor, text, error);
-		return bioq_fail(error, -EINVAL, "\"%s\" should be %s", name,
-				 members[member].expected);
-	} while (take(&cursor, ","));
-	if (!take(&cursor, "}"))
-		return fail_syntax(&cursor, text, error);
-	skip_space(&cursor);
-	if (cursor.at != cursor.end)
-		return fail_syntax(&cursor, text, error);
+	struct parser parser = { json_tokener_parse_ex(tokener, text, (int)length),
+				 .error = error };
+	size_t parsed = json_tokener_get_parse_end(tokener);
 
-	line->dropped = numbers[DROPPED];
-	for (member = DRIVE; member <= DRIVE_US && !line->dropped; member++)
-		if (!(seen & 1U << member))
-			return bioq_fail(error, -EINVAL, "\"%s\" is missing", members[member].name);
-	fill_record(&line->record, numbers);
-	return 0;
+	*line = (struct bioq_trace_line){};
+	if (json_tokener_get_error(tokener) == json_tokener_continue)
+		parser.code =
+			bioq_fail(error, -EINVAL, "the line ends before its JSON object does");
+	else if (parsed != length || !json_object_is_type(parser.object, json_type_object))
+		parser.code = bioq_fail(error, -EINVAL, "not one JSON object: see column %zu",
+					parsed + 1);
+	else
+		read_members(&parser, line);
+	json_object_put(parser.object);
+	json_tokener_free(tokener);
+	return parser.code;
 }

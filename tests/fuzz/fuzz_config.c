@@ -41,7 +41,8 @@ static void read_as_file(const char *text, size_t bytes)
 	struct bioq_config *strict = bioq_config_new("f"), *lenient = bioq_config_new("f");
 	struct bioq_error error;
 
-	bioq_config_parse(lenient, text, bytes, nullptr);
+	if (bioq_config_parse(lenient, text, bytes, nullptr))
+		abort();
 	if (bioq_config_parse(strict, text, bytes, &error) || bioq_config_check(strict, &error)) {
 		assert(strncmp(error.text, "f:", 2) == 0);
 	} else {
@@ -59,7 +60,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct bioq_export_settings export;
 	struct bioq_error error;
 
-	bioq_settings_assign(&drive, &export, assignment, &error);
+	if (bioq_settings_assign(&drive, &export, assignment, &error))
+		assert(*error.text);
 	free(assignment);
 	read_as_file((const char *)data, size);
 	return 0;

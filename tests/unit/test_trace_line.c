@@ -109,17 +109,40 @@ static void a_loss_is_a_line_of_its_own(void **state)
 	assert_int_equal(read_well(text, strlen(text)).dropped, 12);
 }
 
+#define NAMES "{\"drive\":\"d\",\"export\":\"e\","
+#define REQUEST                                                                                    \
+	NAMES "\"op\":\"read\",\"offset\":0,\"bytes\":1,\"time_us\":1,\"queue_us\":1,\"drive_us\":1,"
+#define BYTES_16 "0123456789abcdef"
+
+/* Version 1 accepted these, although they are not strict JSON. */
+static void loose_json_is_still_read(void **state)
+{
+	static const char text[] =
+		REQUEST "\"offset\":0010,\"behind\":\"\xff\t\\u0001\",\"x\":NaN}";
+	struct bioq_trace_line line = read_well(text, strlen(text));
+
+	assert_int_equal(line.record.offset, 10);
+	assert_string_equal(line.behind, "\xff\t\001");
+}
+
 static void a_bad_line_is_refused_with_its_cause(void **state)
 {
 	static const char *const cases[][2] = {
-		{ "{\"v\":2,\"drive\":[]}", "later bioqctl" },
+		{ "{\"drive\":[],\"v\":2}", "later bioqctl" },
 		{ "{\"drive\":\"d\"}", "\"export\" is missing" },
-		{ "{\"op\":\"seek\"}", "\"op\" should be read" },
-		{ "{\"offset\":-1}", "\"offset\" should be" },
-		{ "{\"offset\":99999999999999999999}", "\"offset\" should be" },
-		{ "{\"time_us\":1.5}", "whole number" },
+		{ NAMES "\"op\":\"seek\"}", "\"op\" should be read" },
+		{ REQUEST "\"offset\":-1}", "\"offset\" should be" },
+		{ REQUEST "\"offset\":99999999999999999999}", "\"offset\" should be" },
+		{ REQUEST "\"offset\":\"1\"}", "\"offset\" should be" },
+		{ REQUEST "\"bytes\":null}", "\"bytes\" should be" },
+		{ REQUEST "\"time_us\":1.5}", "whole number" },
+		{ REQUEST "\"wait_us\":{\"flush\":-1}}", "\"flush\" should be" },
+		{ REQUEST "\"wait_us\":1}", "\"wait_us\" should be" },
+		{ REQUEST "\"fua\":1}", "true or false" },
 		{ "{\"drive\":\"\\u0000\"}", "\"drive\" should be" },
+		{ "{\"drive\":\"" BYTES_16 BYTES_16 BYTES_16 BYTES_16 "\"}", "up to 63 bytes" },
 		{ "{\"dropped\":1} {}", "column 15" },
+		{ "[]", "not one JSON object" },
 	};
 	struct bioq_trace_line line;
 	struct bioq_error error;
@@ -142,6 +165,7 @@ int main(void)
 		cmocka_unit_test(the_longest_line_fits),
 		cmocka_unit_test(a_line_that_another_tool_rewrote_is_read),
 		cmocka_unit_test(a_loss_is_a_line_of_its_own),
+		cmocka_unit_test(loose_json_is_still_read),
 		cmocka_unit_test(a_bad_line_is_refused_with_its_cause),
 	};
 
