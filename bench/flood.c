@@ -17,12 +17,10 @@
 #include <time.h>
 #include <unistd.h>
 
-enum {
-	DEPTH = 128,
-	BLOCK_BYTES = 4096,
-	REQUEST_MAGIC = 0x25609513,
-	REPLY_MAGIC = 0x67446698,
-};
+constexpr int DEPTH = 128;
+constexpr int BLOCK_BYTES = 4096;
+constexpr int REQUEST_MAGIC = 0x25609513;
+constexpr int REPLY_MAGIC = 0x67446698;
 
 struct request {
 	uint32_t magic;

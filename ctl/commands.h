@@ -1,4 +1,4 @@
-/* commands.h - bioqctl's commands that need no daemon.
+/* commands.h - bioqctl's commands.
  *
  * argv[0] is the command's name.  Each returns the exit status: 0, 1, or 2 for usage.
  */
@@ -10,6 +10,9 @@ struct ctl_options {
 	bool no_headings; /* -H */
 	bool parsable;	  /* -p: exact numbers, without units */
 };
+
+/* All the commands that talk to a running bioqd. */
+int command_live(const struct ctl_options *options, int argc, char **argv);
 
 int command_report(const struct ctl_options *options, int argc, char **argv);
 int command_replay(const struct ctl_options *options, int argc, char **argv);

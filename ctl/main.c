@@ -1,30 +1,31 @@
 /* main.c - bioqctl's common options, and the choice of a command. */
 #include <locale.h>
+#include <stdio.h>
+#include <string.h>
 
-#include "ctl/live/query.h"
+#include "ctl/cli.h"
+#include "ctl/commands.h"
 #include "lib/settings/settings.h"
 
-/* Each has either `live` or `run`. */
 static const struct command {
 	const char *name;
 	const char *summary;
-	const struct live_command *live;
 	int (*run)(const struct ctl_options *options, int argc, char **argv);
 } commands[] = {
-	{ "status", "drives, exports, streams, and any trouble", .live = &live_status },
-	{ "stat", "rates and latencies, like iostat -x", .live = &live_stat },
-	{ "top", "every drive on one live screen", .live = &live_top },
-	{ "hist", "distributions of latency", .live = &live_hist },
-	{ "slow", "the slowest recent requests, and why", .live = &live_slow },
-	{ "trace", "a line for each request", .live = &live_trace },
-	{ "metrics", "the metrics, for Prometheus", .live = &live_metrics },
-	{ "get", "show settings", .live = &live_get },
-	{ "set", "change settings while bioqd runs", .live = &live_set },
-	{ "reload", "read the configuration file again", .live = &live_reload },
-	{ "report", "draw a trace as a page of HTML", .run = command_report },
-	{ "replay", "what each policy would do for a trace", .run = command_replay },
-	{ "init", "print a configuration for some disks", .run = command_init },
-	{ "devices", "list or remove bioqd's ublk devices", .run = command_devices },
+	{ "status", "drives, exports, streams, and any trouble", command_live },
+	{ "stat", "rates and latencies, like iostat -x", command_live },
+	{ "top", "every drive on one live screen", command_live },
+	{ "hist", "distributions of latency", command_live },
+	{ "slow", "the slowest recent requests, and why", command_live },
+	{ "trace", "a line for each request", command_live },
+	{ "metrics", "the metrics, for Prometheus", command_live },
+	{ "get", "show settings", command_live },
+	{ "set", "change settings while bioqd runs", command_live },
+	{ "reload", "read the configuration file again", command_live },
+	{ "report", "draw a trace as a page of HTML", command_report },
+	{ "replay", "what each policy would do for a trace", command_replay },
+	{ "init", "print a configuration for some disks", command_init },
+	{ "devices", "list or remove bioqd's ublk devices", command_devices },
 };
 
 static void print_help(FILE *stream)
@@ -90,13 +91,9 @@ static int strip_common_options(struct ctl_options *options, char **words)
 
 static int run_command(const struct ctl_options *options, int argc, char **argv)
 {
-	for (const struct command *command = commands; command < commands + ARRAY_SIZE(commands);
-	     command++) {
-		if (strcmp(argv[0], command->name) != 0)
-			continue;
-		return command->live ? query_run(command->live, options, argc, argv)
-				     : command->run(options, argc, argv);
-	}
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+		if (strcmp(argv[0], commands[i].name) == 0)
+			return commands[i].run(options, argc, argv);
 	return ctl_usage_error(nullptr, "there is no %s \"%s\"",
 			       argv[0][0] == '-' ? "common option" : "command", argv[0]);
 }

@@ -1,12 +1,12 @@
 #include "ctl/table.h"
 
-#include <err.h>
 #include <inttypes.h>
 #include <libsmartcols.h>
-#include <stdlib.h>
 #include <sys/ioctl.h>
 #include <time.h>
 #include <unistd.h>
+
+#include "ctl/alloc.h"
 
 struct table {
 	const struct ctl_options *options;
@@ -15,31 +15,24 @@ struct table {
 	size_t next_cell;
 };
 
-static void *must_have(void *memory)
-{
-	if (!memory)
-		errx(1, "out of memory");
-	return memory;
-}
-
 struct table *table_new(const struct ctl_options *options, const char *headings)
 {
-	struct table *table = must_have(calloc(1, sizeof(*table)));
-	char *copy = must_have(strdup(headings));
+	struct table *table = xcalloc(1, sizeof(*table));
+	char *copy = check_alloc(strdup(headings));
 
 	table->options = options;
-	table->scols = must_have(scols_new_table());
+	table->scols = check_alloc(scols_new_table());
 	scols_table_set_termforce(table->scols, SCOLS_TERMFORCE_NEVER);
 	scols_table_enable_noencoding(table->scols, true); /* table_text() has done that */
 	for (char *rest = copy; rest;)
-		must_have(scols_table_new_column(table->scols, strsep(&rest, " "), 0, 0));
+		check_alloc(scols_table_new_column(table->scols, strsep(&rest, " "), 0, 0));
 	free(copy);
 	return table;
 }
 
 void table_row(struct table *table)
 {
-	table->row = must_have(scols_table_new_line(table->scols, nullptr));
+	table->row = check_alloc(scols_table_new_line(table->scols, nullptr));
 	table->next_cell = 0;
 }
 
@@ -47,7 +40,7 @@ void table_text(struct table *table, const char *text)
 {
 	if (scols_line_set_data(table->row, table->next_cell++,
 				bioq_printable(*text ? text : "-").text))
-		must_have(nullptr);
+		check_alloc(nullptr);
 }
 
 static void add_number(struct table *table, const char *text)
@@ -144,7 +137,7 @@ static const char *cell_at(struct libscols_line *row, size_t column)
 
 static size_t width_of(struct libscols_table *scols)
 {
-	struct libscols_iter *rows = must_have(scols_new_iter(SCOLS_ITER_FORWARD));
+	struct libscols_iter *rows = check_alloc(scols_new_iter(SCOLS_ITER_FORWARD));
 	size_t total = 0;
 
 	for (size_t column = 0; column < scols_table_get_ncols(scols); column++) {
@@ -177,7 +170,7 @@ void table_fit(struct table *table, const char *headings)
 	    !terminal.ws_col)
 		return;
 
-	char *copy = must_have(strdup(headings));
+	char *copy = check_alloc(strdup(headings));
 
 	for (char *groups = copy; groups && width_of(table->scols) > terminal.ws_col;)
 		for (char *group = strsep(&groups, ","); group;)
@@ -188,7 +181,7 @@ void table_fit(struct table *table, const char *headings)
 /* libsmartcols's own raw output would turn the spaces of a sentence into \x20. */
 static void print_with_tabs(struct libscols_table *scols)
 {
-	struct libscols_iter *rows = must_have(scols_new_iter(SCOLS_ITER_FORWARD));
+	struct libscols_iter *rows = check_alloc(scols_new_iter(SCOLS_ITER_FORWARD));
 	size_t columns = scols_table_get_ncols(scols);
 	struct libscols_line *row;
 

@@ -21,6 +21,7 @@ constexpr uint64_t BIOQ_NEVER = UINT64_MAX;
 
 #define ARRAY_SIZE(array) _Countof(array)
 #define PRINTF_LIKE(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
+#define COUNTED_BY(member) __attribute__((counted_by(member)))
 
 /* Refuses a pointer that is not of the member's type. */
 #define container_of(pointer, type, member)                                                        \

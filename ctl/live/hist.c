@@ -4,9 +4,7 @@
 #include "ctl/live/query.h"
 #include "lib/stats/counters.h"
 
-enum {
-	BAR_WIDTH = 14
-};
+constexpr int BAR_WIDTH = 14;
 
 struct distribution {
 	const char *drive;

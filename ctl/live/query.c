@@ -1,5 +1,6 @@
 #include "ctl/live/query.h"
 
+#include <assert.h>
 #include <ctype.h>
 #include <getopt.h>
 #include <stdlib.h>
@@ -7,8 +8,8 @@
 
 #include "lib/settings/units.h"
 
-#define INTERVAL_MIN_NS (10 * NS_PER_MS)
-#define INTERVAL_MAX_NS (NS_PER_S * 24 * 3600 * 365)
+constexpr uint64_t INTERVAL_MIN_NS = 10 * NS_PER_MS;
+constexpr uint64_t INTERVAL_MAX_NS = NS_PER_S * 24 * 3600 * 365;
 
 static const struct known_option {
 	char letter;
@@ -184,21 +185,31 @@ static int read_options_and_run(struct query *query, int argc, char **argv)
 	return command->run(query);
 }
 
-int query_run(const struct live_command *command, const struct ctl_options *options, int argc,
-	      char **argv)
+int command_live(const struct ctl_options *options, int argc, char **argv)
 {
+	static const struct live_command *const commands[] = {
+		&live_status, &live_stat,    &live_top, &live_hist, &live_slow,
+		&live_trace,  &live_metrics, &live_get, &live_set,  &live_reload
+	};
+	size_t index = 0;
+
+	while (strcmp(commands[index]->name, argv[0]) != 0) {
+		index++;
+		assert(index < ARRAY_SIZE(commands));
+	}
+
 	struct query query = {
-		.command = command,
+		.command = commands[index],
 		.options = options,
-		.link = LINK_TO(options->control_path),
+		.connection.path = options->control_path,
 		.request = json_object_new_object(),
 	};
 
-	put_text(query.request, "command", command->asks);
+	put_text(query.request, "command", query.command->asks);
 
 	int status = read_options_and_run(&query, argc, argv);
 
-	link_close(&query.link);
+	connection_close(&query.connection);
 	json_object_put(query.request);
 	return status;
 }
@@ -206,7 +217,7 @@ int query_run(const struct live_command *command, const struct ctl_options *opti
 int query_print(struct query *query, void (*print)(const struct query *, struct json_object *))
 {
 	struct bioq_error error;
-	struct json_object *reply = link_ask(&query->link, query->request, &error);
+	struct json_object *reply = connection_request(&query->connection, query->request, &error);
 
 	if (!reply)
 		return ctl_fail("%s", error.text);

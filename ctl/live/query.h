@@ -3,14 +3,14 @@
 
 #include "ctl/cli.h"
 #include "ctl/commands.h"
-#include "ctl/live/link.h"
+#include "ctl/live/connection.h"
 #include "ctl/table.h"
 #include "lib/json_helpers.h"
 
 struct query {
 	const struct live_command *command;
 	const struct ctl_options *options;
-	struct link link;
+	struct connection connection;
 	struct json_object *request; /* with "command", and the filters that the options chose */
 
 	uint64_t count;	      /* 0: not given */
@@ -34,18 +34,16 @@ struct live_command {
 extern const struct live_command live_status, live_stat, live_hist, live_top, live_slow, live_trace,
 	live_metrics, live_get, live_set, live_reload;
 
-/* argv[0] is the command's name.  Returns the exit status. */
-int query_run(const struct live_command *command, const struct ctl_options *options, int argc,
-	      char **argv);
-
 /* Asks once.  Prints the reply as it is with --json, and else has `print` do it. */
-int query_print(struct query *query, void (*print)(const struct query *, struct json_object *));
+[[nodiscard]] int query_print(struct query *query,
+			      void (*print)(const struct query *, struct json_object *));
 
 /* The same, but as often as the arguments [INTERVAL [COUNT]] say. */
-int query_repeat(struct query *query, void (*print)(const struct query *, struct json_object *));
+[[nodiscard]] int query_repeat(struct query *query,
+			       void (*print)(const struct query *, struct json_object *));
 
 /* A bare number is seconds.  Returns 0, or the exit status after complaining. */
-int query_read_interval(const struct query *query, const char *text, uint64_t *ns);
+[[nodiscard]] int query_read_interval(const struct query *query, const char *text, uint64_t *ns);
 
 /* Warns of each drive in the reply whose figures are missing. */
 void query_warn_of_stuck_drives(struct json_object *reply);

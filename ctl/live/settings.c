@@ -64,7 +64,7 @@ static void print_changes(const struct query *query, struct json_object *reply)
 
 static int run_reload(struct query *query)
 {
-	query->link.patient = true; /* drives may have to spin up */
+	query->connection.no_timeout = true; /* drives may have to spin up */
 	return query_print(query, print_changes);
 }
 

@@ -3,16 +3,14 @@
 
 #include <bsd/string.h>
 #include <curses.h>
-#include <err.h>
-#include <stdlib.h>
 #include <unistd.h>
 
-#define FIRST_INTERVAL_NS (200 * NS_PER_MS)
+#include "ctl/alloc.h"
 
-enum {
-	ESCAPE_KEY = 27,
-	PAGE_ROWS = 18,
-};
+constexpr uint64_t FIRST_INTERVAL_NS = 200 * NS_PER_MS;
+
+constexpr int ESCAPE_KEY = 27;
+constexpr int PAGE_ROWS = 18;
 
 struct top_traffic top_traffic_of(struct json_object *figures, const char *op)
 {
@@ -58,9 +56,7 @@ static struct top_drive *claim_drive(struct top *top, const char *name)
 			return drive;
 		}
 	}
-	drive = calloc(1, sizeof(*drive));
-	if (!drive)
-		errx(1, "out of memory");
+	drive = xcalloc(1, sizeof(*drive));
 	strlcpy(drive->name, name, sizeof(drive->name));
 	return drive;
 }
@@ -115,11 +111,9 @@ static void take_replies(struct top *top, struct json_object *status, struct jso
 {
 	struct json_object *listed = get_member(status, "drives");
 	size_t count = array_length(listed);
-	struct top_drive **drives = calloc(count + 1, sizeof(struct top_drive *));
+	struct top_drive **drives = xcalloc(count + 1, sizeof(struct top_drive *));
 	char selected[BIOQ_NAME_SIZE];
 
-	if (!drives)
-		errx(1, "out of memory");
 	strlcpy(selected, selected_name(top), sizeof(selected));
 	for (size_t i = 0; i < count; i++) {
 		const char *name = get_text(array_item(listed, i), "name");
@@ -141,22 +135,22 @@ static void take_replies(struct top *top, struct json_object *status, struct jso
 /* Connects again after a restart of bioqd. */
 static void refresh_figures(struct top *top, struct query *query)
 {
-	bool connected = query->link.fd >= 0;
+	bool connected = query->connection.stream;
 	struct json_object *status = nullptr, *stat;
 
 	put_text(query->request, "command", "stat");
 	put_flag(query->request, "histograms", true);
-	stat = link_ask(&query->link, query->request, &top->trouble);
+	stat = connection_request(&query->connection, query->request, &top->trouble);
 	if (stat && !connected) {
 		/* That one counted from the start. */
 		json_object_put(stat);
 		usleep(FIRST_INTERVAL_NS / NS_PER_US);
-		stat = link_ask(&query->link, query->request, &top->trouble);
+		stat = connection_request(&query->connection, query->request, &top->trouble);
 	}
 	put_text(query->request, "command", "status");
 	json_object_object_del(query->request, "histograms");
 	if (stat)
-		status = link_ask(&query->link, query->request, &top->trouble);
+		status = connection_request(&query->connection, query->request, &top->trouble);
 	if (!status) {
 		json_object_put(stat);
 		return;

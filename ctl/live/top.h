@@ -5,9 +5,7 @@
 #include "lib/settings/settings.h"
 #include "lib/stats/histogram.h"
 
-enum {
-	TOP_HISTORY = 256 /* intervals */
-};
+constexpr int TOP_HISTORY = 256; /* intervals */
 
 struct top_drive {
 	char name[BIOQ_NAME_SIZE];

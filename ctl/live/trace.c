@@ -1,8 +1,7 @@
 /* trace.c - `bioqctl trace`: a line for each request, as it finishes. */
 #include <inttypes.h>
-#include <poll.h>
 #include <signal.h>
-#include <unistd.h>
+#include <sys/time.h>
 
 #include "ctl/live/query.h"
 #include "lib/stats/trace.h"
@@ -12,30 +11,43 @@
 
 struct trace {
 	struct query *query;
-	uint64_t deadline_ns;
 	uint64_t requests;
 	uint64_t dropped;
-	bool stop_sent;
 };
 
-static volatile sig_atomic_t interrupted;
+/* For the signal handler. */
+static struct connection *traced_connection;
+static volatile sig_atomic_t stop_sent;
 
-static void note_interrupt(int signal)
+/* bioqd then sends what it still holds, and closes the connection. */
+static void send_stop(int signal)
 {
-	interrupted = true;
+	int saved_errno = errno;
+
+	if (!stop_sent)
+		connection_send(traced_connection, "{\"command\":\"stop\"}\n");
+	stop_sent = true;
+	traced_connection->no_timeout = false;
+	errno = saved_errno;
 }
 
-/* The first signal ends the trace in good order, and a second ends the program. */
-static void catch_signals(sigset_t *caught)
+/* --duration or the first signal ends the trace cleanly.  A second signal ends the program. */
+static void arm_stop(struct query *query)
 {
-	struct sigaction action = { .sa_handler = note_interrupt,
+	struct sigaction action = { .sa_handler = send_stop,
 				    .sa_flags = SA_RESETHAND | SA_RESTART };
+	const struct itimerval duration = {
+		.it_value = { (time_t)(query->duration_ns / NS_PER_S),
+			      (long)(query->duration_ns % NS_PER_S / NS_PER_US) },
+	};
 
-	sigemptyset(caught);
-	sigaddset(caught, SIGINT);
-	sigaddset(caught, SIGTERM);
+	traced_connection = &query->connection;
+	traced_connection->no_timeout = true;
+	sigfillset(&action.sa_mask);
 	sigaction(SIGINT, &action, nullptr);
 	sigaction(SIGTERM, &action, nullptr);
+	sigaction(SIGALRM, &action, nullptr);
+	setitimer(ITIMER_REAL, &duration, nullptr);
 }
 
 /* The longest part of the wait, whether it was in a stream, and how it failed. */
@@ -81,7 +93,7 @@ static bool may_be_loss(const char *text, size_t length)
 	return length < 3 || (text[length - 3] >= '0' && text[length - 3] <= '9');
 }
 
-static int take_line(struct trace *trace, const char *text, size_t length)
+static int print_line(struct trace *trace, const char *text, size_t length)
 {
 	const struct ctl_options *options = trace->query->options;
 	struct bioq_trace_line line;
@@ -103,61 +115,28 @@ static int take_line(struct trace *trace, const char *text, size_t length)
 	return 0;
 }
 
-static bool has_enough(const struct trace *trace)
+static int follow(struct trace *trace)
 {
-	return trace->query->count && trace->requests == trace->query->count;
-}
+	struct query *query = trace->query;
 
-/* Returns when there is something to read, or it is time to stop. */
-static void await_lines(struct trace *trace, const sigset_t *caught)
-{
-	struct pollfd readable = { .fd = trace->query->link.fd, .events = POLLIN };
-	uint64_t now_ns = ctl_now_ns();
-	uint64_t left_ns = trace->deadline_ns - MIN(now_ns, trace->deadline_ns);
-	const struct timespec left = { (time_t)(left_ns / NS_PER_S), (long)(left_ns % NS_PER_S) };
-	sigset_t usual;
+	while (!query->count || trace->requests < query->count) {
+		ssize_t length = connection_read_line(&query->connection);
 
-	sigprocmask(SIG_BLOCK, caught, &usual);
-	bool timed_out = !left_ns || (!interrupted && ppoll(&readable, 1, &left, &usual) == 0);
-
-	sigprocmask(SIG_SETMASK, &usual, nullptr);
-	if (interrupted || timed_out) {
-		link_send(&trace->query->link, "{\"command\":\"stop\"}\n");
-		trace->stop_sent = true;
+		if (ferror(stdout) || (length == 0 && stop_sent))
+			break; /* main() reports a failure to write */
+		if (length <= 0)
+			return ctl_fail("the trace ends here: %s",
+					length ? strerror((int)-length) : "bioqd has stopped");
+		if (print_line(trace, query->connection.line, length))
+			return 1;
 	}
+	return 0;
 }
 
-static int follow(struct trace *trace, const sigset_t *caught)
-{
-	struct link *link = &trace->query->link;
-
-	for (;;) {
-		const char *text;
-		size_t length;
-
-		while (!has_enough(trace) && (text = link_take_line(link, &length)))
-			if (take_line(trace, text, length))
-				return 1;
-		if (has_enough(trace) || fflush(stdout) != 0)
-			return 0; /* main() reports a failure to write */
-		if (!trace->stop_sent)
-			await_lines(trace, caught);
-
-		ssize_t received = link_receive(link);
-
-		if (received == 0)
-			return trace->stop_sent
-				       ? 0
-				       : ctl_fail("the trace ends here: bioqd has stopped");
-		if (received < 0 && received != -EINTR)
-			return ctl_fail("the trace ends here: %s", strerror((int)-received));
-	}
-}
-
-static int begin(struct query *query, sigset_t *caught)
+static int begin(struct query *query)
 {
 	struct bioq_error error;
-	struct json_object *reply = link_ask(&query->link, query->request, &error);
+	struct json_object *reply = connection_request(&query->connection, query->request, &error);
 
 	if (!reply)
 		return ctl_fail("%s", error.text);
@@ -166,7 +145,7 @@ static int begin(struct query *query, sigset_t *caught)
 	uint64_t missed = get_count(reply, "missed_exports");
 
 	json_object_put(reply);
-	catch_signals(caught);
+	arm_stop(query);
 	if (missed)
 		ctl_fail("%" PRIu64 " of the exports cannot be traced; see bioqctl status", missed);
 	fprintf(stderr, "bioqctl: tracing %" PRIu64 " export%s; Ctrl-C stops\n", traced,
@@ -177,19 +156,16 @@ static int begin(struct query *query, sigset_t *caught)
 static int run(struct query *query)
 {
 	static char output_buffer[256 * 1024];
-	struct trace trace = { .query = query, .deadline_ns = BIOQ_NEVER };
-	sigset_t caught;
+	struct trace trace = { .query = query };
 
-	if (begin(query, &caught))
-		return 1;
-	if (query->duration_ns)
-		trace.deadline_ns = ctl_now_ns() + query->duration_ns;
 	setvbuf(stdout, output_buffer, _IOFBF, sizeof(output_buffer));
+	if (begin(query))
+		return 1;
 	if (!query->options->json && !query->options->no_headings)
 		printf(LINE_FOR_PEOPLE, "TIME", "DRIVE", "EXPORT", "OP", "OFFSET", "SIZE", "QUEUE",
 		       "IN-DRIVE", "TOTAL", "NOTES");
 
-	int status = follow(&trace, &caught);
+	int status = follow(&trace);
 
 	if (trace.dropped)
 		ctl_fail("%" PRIu64

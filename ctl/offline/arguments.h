@@ -17,8 +17,8 @@ struct trace_command {
 };
 
 /* False if the command should end here, with `*status`: all that was to say is printed. */
-bool trace_arguments_parse(const struct trace_command *command, int argc, char **argv,
-			   struct trace_options *options, int *status);
+[[nodiscard]] bool trace_arguments_parse(const struct trace_command *command, int argc, char **argv,
+					 struct trace_options *options, int *status);
 
 /* For people they go to standard error. */
 void trace_print_notes(const struct trace *trace);

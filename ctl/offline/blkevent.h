@@ -23,4 +23,5 @@ struct blk_event {
 };
 
 /* Returns 0 or -EINVAL.  Messages, the summary and SCSI commands are read, with action 0. */
-int blk_event_parse(struct blk_event *event, const char *line, struct bioq_error *error);
+[[nodiscard]] int blk_event_parse(struct blk_event *event, const char *line,
+				  struct bioq_error *error);

@@ -1,10 +1,11 @@
 #include "ctl/offline/blkpair.h"
 
 #include <stdio.h>
-#include <stdlib.h>
+
+#include "ctl/alloc.h"
 
 /* Far above any kernel's queues.  Past it the oldest is given up: its C event was lost. */
-#define PENDING_MAX (1 << 17)
+constexpr uint32_t PENDING_MAX = 1 << 17;
 
 struct pending {
 	RB_ENTRY(pending) by_place;
@@ -38,23 +39,15 @@ struct blk_pairer {
 
 static int compare_places(const struct pending *a, const struct pending *b)
 {
-	if (a->device != b->device)
-		return a->device < b->device ? -1 : 1;
-	if (a->op != b->op)
-		return a->op < b->op ? -1 : 1;
-	if (a->offset != b->offset)
-		return a->offset < b->offset ? -1 : 1;
-	return (a->serial > b->serial) - (a->serial < b->serial);
+	return compare_u64(a->device, b->device) ?: compare_u64(a->op, b->op) ?: compare_u64(a->offset, b->offset) ?: compare_u64(a->serial, b->serial);
 }
 
-RB_GENERATE_INTERNAL(places, pending, by_place, compare_places, __attribute__((unused)) static)
+BIOQ_TREE(places, pending, by_place, compare_places)
 
 struct blk_pairer *blk_pairer_new(blk_finished_fn *finished, void *context)
 {
-	struct blk_pairer *pairer = calloc(1, sizeof(*pairer));
+	struct blk_pairer *pairer = xcalloc(1, sizeof(*pairer));
 
-	if (!pairer)
-		return nullptr;
 	pairer->finished = finished;
 	pairer->context = context;
 	TAILQ_INIT(&pairer->ages);
@@ -65,9 +58,8 @@ void blk_pairer_free(struct blk_pairer *pairer)
 {
 	struct pending *pending, *next;
 
-	if (pairer)
-		TAILQ_FOREACH_SAFE(pending, &pairer->ages, by_age, next)
-			free(pending);
+	TAILQ_FOREACH_SAFE(pending, &pairer->ages, by_age, next)
+		free(pending);
 	free(pairer);
 }
 
@@ -88,14 +80,12 @@ static void forget(struct blk_pairer *pairer, struct pending *pending)
 	free(pending);
 }
 
-static int begin(struct blk_pairer *pairer, const struct blk_event *event, enum bioq_op op)
+static void begin(struct blk_pairer *pairer, const struct blk_event *event, enum bioq_op op)
 {
-	struct pending *pending = malloc(sizeof(*pending));
+	struct pending *pending = xcalloc(1, sizeof(*pending));
 	bool is_flush = op == BIOQ_OP_FLUSH;
 	uint64_t bytes = is_flush ? 1 : event->bytes;
 
-	if (!pending)
-		return -ENOMEM;
 	*pending = (struct pending){
 		.device = device_of(event),
 		.op = op,
@@ -117,7 +107,6 @@ static int begin(struct blk_pairer *pairer, const struct blk_event *event, enum 
 		forget(pairer, TAILQ_FIRST(&pairer->ages));
 		pairer->given_up++;
 	}
-	return 0;
 }
 
 static int finish(struct blk_pairer *pairer, struct pending *pending, const struct blk_event *event)
@@ -225,19 +214,18 @@ static int cover_flushes(struct blk_pairer *pairer, const struct blk_event *even
 
 int blk_pairer_add(struct blk_pairer *pairer, const struct blk_event *event)
 {
-	int code = 0;
-
 	/* A trace may have been recorded without Q events: then requests begin at D. */
 	pairer->has_queue_events |= event->action == 'Q';
 	if (event->action == (pairer->has_queue_events ? 'Q' : 'D')) {
 		if (event->preflush)
-			code = begin(pairer, event, BIOQ_OP_FLUSH);
+			begin(pairer, event, BIOQ_OP_FLUSH);
 		if (event->bytes)
-			code = code ?: begin(pairer, event, event->op);
+			begin(pairer, event, event->op);
 	}
-	if (code || event->action == 'Q')
-		return code;
-	if (event->preflush)
-		code = cover_flushes(pairer, event);
+	if (event->action == 'Q')
+		return 0;
+
+	int code = event->preflush ? cover_flushes(pairer, event) : 0;
+
 	return code || !event->bytes ? code : cover_range(pairer, event);
 }

@@ -14,11 +14,10 @@ struct blk_pairer;
 typedef int blk_finished_fn(void *context, const char *device, const char *process,
 			    const struct bioq_record *record);
 
-/* nullptr without memory. */
 struct blk_pairer *blk_pairer_new(blk_finished_fn *finished, void *context);
 void blk_pairer_free(struct blk_pairer *pairer);
 
-int blk_pairer_add(struct blk_pairer *pairer, const struct blk_event *event);
+[[nodiscard]] int blk_pairer_add(struct blk_pairer *pairer, const struct blk_event *event);
 
 /* How many requests have begun and not ended. */
 uint64_t blk_pairer_unfinished(const struct blk_pairer *pairer);

@@ -6,12 +6,10 @@
 #include "lib/stats/format.h"
 
 /* The plot, within a picture of 1040 by 340. */
-enum {
-	LEFT = 90,
-	TOP = 12,
-	WIDTH = 920,
-	HEIGHT = 296,
-};
+constexpr int LEFT = 90;
+constexpr int TOP = 12;
+constexpr int WIDTH = 920;
+constexpr int HEIGHT = 296;
 
 /* The values at a plot's edges. */
 struct frame {
@@ -24,9 +22,7 @@ struct shade {
 	const char *colour;
 };
 
-enum {
-	SHADES = 6
-};
+constexpr int SHADES = 6;
 
 static const struct {
 	const char *name, *colour;
@@ -265,9 +261,7 @@ static double decades(uint64_t ns)
 static void draw_curve(FILE *out, const struct frame *frame, const struct bioq_histogram *latency,
 		       const char *colour)
 {
-	enum {
-		POINTS = 160
-	};
+	constexpr int POINTS = 160;
 	double most_nines = fmin(log10(2 * (double)latency->count), frame->right), x = 0, y = 0;
 
 	fprintf(out, "<polyline class='curve' stroke='%s' points='", colour);

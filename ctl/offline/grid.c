@@ -1,10 +1,13 @@
 #include "ctl/offline/grid.h"
 
-#include <string.h>
+#include <stdckdint.h>
 
 static void combine(const struct grid *grid, uint32_t *cell, uint32_t weight)
 {
-	*cell = grid->keeps_most ? MAX(*cell, weight) : *cell + MIN(weight, UINT32_MAX - *cell);
+	if (grid->keeps_most)
+		*cell = MAX(*cell, weight);
+	else if (ckd_add(cell, *cell, weight))
+		*cell = UINT32_MAX;
 }
 
 /* Joins pairs of cells along one line of the grid, whose `size` cells lie `stride` apart. */

@@ -7,10 +7,8 @@
 
 #include "lib/base.h"
 
-enum {
-	GRID_COLUMNS = 512,
-	GRID_ROWS = 192,
-};
+constexpr int GRID_COLUMNS = 512;
+constexpr int GRID_ROWS = 192;
 
 /* Cell n has the values from n << shift. */
 struct grid_axis {

@@ -4,8 +4,8 @@
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 
+#include "ctl/alloc.h"
 #include "ctl/offline/blkpair.h"
 #include "ctl/offline/lines.h"
 #include "lib/stats/format.h"
@@ -55,10 +55,8 @@ static int find_drive(struct input *input, const char *name)
 				 "a trace may have %d drives; choose one with --drive",
 				 TRACE_DRIVES_MAX);
 
-	struct trace_drive *drive = calloc(1, sizeof(*drive));
+	struct trace_drive *drive = xcalloc(1, sizeof(*drive));
 
-	if (!drive)
-		return -ENOMEM;
 	strlcpy(drive->name, name, sizeof(drive->name));
 	drive->index = trace->drive_count++;
 	drive->first_ns = BIOQ_NEVER;
@@ -118,7 +116,8 @@ static int offer(struct input *input, const char *drive_name, const char *source
 	drive->first_ns = MIN(drive->first_ns, record->timing.arrived_ns);
 	drive->last_ns = MAX(drive->last_ns, record->timing.completed_ns);
 	drive->reach_bytes = MAX(drive->reach_bytes, record->offset + record->bytes);
-	return input->trace->take(input->trace->context, &request);
+	input->trace->on_request(input->trace->context, &request);
+	return 0;
 }
 
 static int offer_paired(void *input, const char *device, const char *process,
@@ -165,7 +164,7 @@ static int read_line(struct input *input, const struct line *line)
 {
 	const char *start = line->text + strspn(line->text, " \t");
 
-	if (line->length >= LINE_BYTES_MAX)
+	if (line->truncated)
 		return bioq_fail(input->error, -EINVAL, "the line is longer than %d bytes",
 				 LINE_BYTES_MAX - 1);
 	if (*start == '{')
@@ -183,16 +182,16 @@ static int read_line(struct input *input, const struct line *line)
 	return read_blkparse_line(input, line);
 }
 
-static int take_line(void *context, struct line *line)
+static int on_line(void *context, const struct line *line)
 {
 	struct input *input = context;
 	struct trace *trace = input->trace;
 	bool is_trace = input->from_bioqctl || trace->from_blkparse;
 	int code = read_line(input, line);
 
-	if (code == 0 || code == -ENOMEM)
-		return code;
-	if (code == -EINVAL && !line->ended && is_trace) {
+	if (code == 0)
+		return 0;
+	if (code == -EINVAL && line->unterminated && is_trace) {
 		trace_note(trace, "the last line, %" PRIu64 ", is cut off and was left out",
 			   line->number);
 		return 0;
@@ -250,12 +249,8 @@ static void note_losses(struct input *input)
 int trace_read(struct trace *trace, struct bioq_error *error)
 {
 	struct input input = { trace, error, .pairer = blk_pairer_new(offer_paired, &input) };
-	int code = -ENOMEM;
+	int code = lines_read(trace->options.path, trace_name(trace), on_line, &input, error);
 
-	if (input.pairer)
-		code = lines_read(trace->options.path, trace_name(trace), take_line, &input, error);
-	if (code == -ENOMEM)
-		bioq_fail(error, code, "out of memory; choose one drive with --drive");
 	if (code == 0 && !trace->requests)
 		code = fail_empty(&input);
 	if (code == 0)

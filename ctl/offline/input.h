@@ -4,15 +4,13 @@
 #include "lib/settings/settings.h"
 #include "lib/stats/record.h"
 
-enum {
-	TRACE_DRIVES_MAX = 1024,
-	TRACE_SOURCES_MAX = 256, /* of one drive; any more share the last */
-	TRACE_NOTES_MAX = 16,
-	TRACE_NOTE_SIZE = 512,
-};
+constexpr int TRACE_DRIVES_MAX = 1024;
+constexpr int TRACE_SOURCES_MAX = 256; /* of one drive; any more share the last */
+constexpr int TRACE_NOTES_MAX = 16;
+constexpr int TRACE_NOTE_SIZE = 512;
 
 /* Neither NBD nor Linux can ask for more at once. */
-#define TRACE_REQUEST_BYTES_MAX (4 * GIB)
+constexpr uint64_t TRACE_REQUEST_BYTES_MAX = 4 * GIB;
 
 struct trace_options {
 	const char *path;  /* "-" is standard input */
@@ -42,10 +40,9 @@ struct trace_request {
 };
 
 struct trace {
-	/* Set by the caller.  take() gets the requests about in the order of their completion, and
-	 * returns 0 or -ENOMEM. */
+	/* Set by the caller.  Requests come roughly in the order of their completion. */
 	struct trace_options options;
-	int (*take)(void *context, const struct trace_request *request);
+	void (*on_request)(void *context, const struct trace_request *request);
 	void *context;
 
 	bool from_blkparse;
@@ -60,7 +57,7 @@ struct trace {
 };
 
 /* Fails on a line that cannot be read, and if no request is found. */
-int trace_read(struct trace *trace, struct bioq_error *error);
+[[nodiscard]] int trace_read(struct trace *trace, struct bioq_error *error);
 void trace_release(struct trace *trace);
 
 void trace_note(struct trace *trace, const char *format, ...) PRINTF_LIKE(2, 3);

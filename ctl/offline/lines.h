@@ -3,18 +3,18 @@
 
 #include "lib/error.h"
 
-enum {
-	LINE_BYTES_MAX = 1 << 16
-};
+constexpr int LINE_BYTES_MAX = 1 << 16;
 
 struct line {
 	char *text; /* without its ending or a byte order mark, and followed by a NUL */
 	size_t length;
 	uint64_t number;
-	bool ended; /* false for a last line without a newline */
+	bool truncated;	   /* at LINE_BYTES_MAX; the rest is skipped */
+	bool unterminated; /* the last line, without a newline */
 };
 
-/* Calls take() with each line of `path` ("-" is standard input), until one returns an error.
- * A longer line than LINE_BYTES_MAX is cut there. */
-int lines_read(const char *path, const char *name, int (*take)(void *context, struct line *line),
-	       void *context, struct bioq_error *error);
+typedef int line_fn(void *context, const struct line *line);
+
+/* Calls on_line() with each line of `path` ("-" is standard input), until it returns an error. */
+[[nodiscard]] int lines_read(const char *path, const char *name, line_fn *on_line, void *context,
+			     struct bioq_error *error);

@@ -7,7 +7,7 @@ ctl_offline_liboffline_a_SOURCES = \
 	ctl/offline/outcome.c ctl/offline/outcome.h ctl/offline/page.c ctl/offline/page.h \
 	ctl/offline/plan.c ctl/offline/plan.h ctl/offline/player.c ctl/offline/player.h \
 	ctl/offline/replay.c ctl/offline/replay.h ctl/offline/survey.c ctl/offline/survey.h \
-	ctl/offline/timers.h
+	ctl/offline/report.css ctl/offline/timers.h
 
 ctl_bioqctl_SOURCES += ctl/offline/arguments.c ctl/offline/arguments.h \
 	ctl/offline/replay_command.c ctl/offline/report_command.c \

@@ -1,13 +1,6 @@
 #include "ctl/offline/outcome.h"
 
-#include <stdlib.h>
-
-bool outcome_add_tenant(struct outcome *outcome, unsigned tenant)
-{
-	if (!outcome->tenants[tenant])
-		outcome->tenants[tenant] = calloc(PLAN_KIND_COUNT, sizeof(struct figures));
-	return outcome->tenants[tenant];
-}
+#include "ctl/alloc.h"
 
 void outcome_release(struct outcome *outcome)
 {
@@ -17,7 +10,11 @@ void outcome_release(struct outcome *outcome)
 
 static struct figures *figures_of(struct outcome *outcome, const struct plan *plan, uint32_t step)
 {
-	return &outcome->tenants[plan->requests[step].tenant][plan->steps[step].kind];
+	struct figures **tenant = &outcome->tenants[plan->requests[step].tenant];
+
+	if (!*tenant)
+		*tenant = xcalloc(PLAN_KIND_COUNT, sizeof(**tenant));
+	return &(*tenant)[plan->steps[step].kind];
 }
 
 void outcome_count(struct outcome *outcome, const struct plan *plan, uint32_t step,

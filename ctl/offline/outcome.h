@@ -20,8 +20,6 @@ struct outcome {
 	struct figures *tenants[TRACE_SOURCES_MAX]; /* nullptr, or one for each kind */
 };
 
-/* Makes room for the tenant's figures, unless there is.  False without memory. */
-bool outcome_add_tenant(struct outcome *outcome, unsigned tenant);
 void outcome_release(struct outcome *outcome);
 
 void outcome_count(struct outcome *outcome, const struct plan *plan, uint32_t step,

@@ -1,53 +1,25 @@
 #include "ctl/offline/page.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <time.h>
 
+#include "ctl/alloc.h"
 #include "ctl/offline/chart.h"
 #include "lib/stats/format.h"
 
-enum {
-	SOURCES_SHOWN = 12,
-	ENDING_BYTES_MAX = 1024,
+constexpr int SOURCES_SHOWN = 12;
+constexpr int ENDING_BYTES_MAX = 1024;
+
+static const char head[] = "<!DOCTYPE html>\n<html lang='en'><head><meta charset='utf-8'>\n"
+			   "<meta name='viewport' content='width=device-width, initial-scale=1'>\n"
+			   "<meta http-equiv='Content-Security-Policy'"
+			   " content=\"default-src 'none'; style-src 'unsafe-inline'\">\n";
+
+static const char style_sheet[] = {
+#embed "report.css" suffix(, 0)
 };
 
-static const char head[] =
-	"<!DOCTYPE html>\n<html lang='en'><head><meta charset='utf-8'>\n"
-	"<meta name='viewport' content='width=device-width, initial-scale=1'>\n"
-	"<meta http-equiv='Content-Security-Policy'"
-	" content=\"default-src 'none'; style-src 'unsafe-inline'\">\n"
-	"<style>\n"
-	"body{font:15px/1.45 system-ui,sans-serif;color:#1d2733;background:#fff;"
-	"max-width:1040px;margin:2em auto;padding:0 1em;overflow-wrap:anywhere}\n"
-	"h1{font-size:1.6em;margin:0}\n"
-	"h2{font-size:1.3em;margin:1.8em 0 .2em;padding-top:.8em;border-top:2px solid #1d2733}\n"
-	"h3{font-size:1.05em;margin:1.8em 0 0}\n"
-	"p{margin:.2em 0 .6em;color:#526070}\n"
-	".note{background:#fff6dc;color:#5c4400;padding:.4em .8em;border-left:3px solid #e9a400}\n"
-	".scroll{overflow-x:auto}\n"
-	"table{border-collapse:collapse;width:100%;margin:.6em 0;font-size:14px;"
-	"font-variant-numeric:tabular-nums}\n"
-	"th,td{padding:.25em .6em;text-align:right;white-space:nowrap;"
-	"border-bottom:1px solid #e3e8ee}\n"
-	"th{color:#526070;font-weight:600;border-color:#9aa7b5}\n"
-	".text{text-align:left;white-space:normal;min-width:5em}\n"
-	".tallies .text{width:24%}\n"
-	".failed{color:#c4231c;font-weight:600}\n"
-	"svg{display:block;width:100%}\n"
-	"svg text{font-size:12px;fill:#526070}\n"
-	"svg path,.curve{fill:none}\n"
-	".rule{stroke:#e3e8ee}.axis{stroke:#9aa7b5}.curve{stroke-width:2}\n"
-	".cells{shape-rendering:crispEdges}\n"
-	".dots path{vector-effect:non-scaling-stroke;stroke-width:3.5;stroke-linecap:round}\n"
-	".wait{stroke:#1d2733;stroke-opacity:.55;stroke-width:1.2}\n"
-	".legend{font-size:13px;text-align:center}\n"
-	".legend span{margin-left:.9em;white-space:nowrap}\n"
-	".legend i{display:inline-block;width:.85em;height:.85em;margin-right:.35em;"
-	"border-radius:2px;vertical-align:-1px}\n"
-	"</style>\n";
-
-/* The user's text goes through here, and only between tags. */
+/* All text from the trace must go through here. */
 static void put_text(FILE *out, const char *text)
 {
 	fputs(bioq_escaped(text, BIOQ_SYNTAX_HTML).text, out);
@@ -108,7 +80,7 @@ static int compare_counts(const void *first, const void *second)
 	uint64_t a = (*(const struct tally *const *)first)->latency.count;
 	uint64_t b = (*(const struct tally *const *)second)->latency.count;
 
-	return (a < b) - (a > b);
+	return compare_u64(b, a);
 }
 
 static void put_sources(FILE *out, const struct drive_survey *survey, const struct trace *trace)
@@ -197,7 +169,7 @@ static void put_opening(FILE *out, const struct survey *survey)
 	time_t origin = (time_t)(trace->origin_ns / NS_PER_S);
 	char date[64];
 
-	fprintf(out, "%s<title>Disk latency: ", head);
+	fprintf(out, "%s<style>\n%s</style>\n<title>Disk latency: ", head, style_sheet);
 	put_text(out, basename(trace_name(trace)));
 	fputs("</title></head><body>\n<h1>Disk latency: ", out);
 	put_text(out, basename(trace_name(trace)));
@@ -240,10 +212,8 @@ static unsigned put_drives(FILE *out, const struct survey *survey)
 char *page_make(const struct survey *survey, size_t *length)
 {
 	char *page = nullptr;
-	FILE *out = open_memstream(&page, length);
+	FILE *out = check_alloc(open_memstream(&page, length));
 
-	if (!out)
-		return nullptr;
 	put_opening(out, survey);
 
 	unsigned left_out = survey->trace.drive_count - put_drives(out, survey);
@@ -254,9 +224,5 @@ char *page_make(const struct survey *survey, size_t *length)
 			"<code>--drive NAME</code> makes a page for one.</p>\n",
 			left_out);
 	fputs("</body></html>\n", out);
-	if (ferror(out) | fclose(out)) {
-		free(page);
-		return nullptr;
-	}
-	return page;
+	return check_alloc(ferror(out) | fclose(out) ? nullptr : page);
 }

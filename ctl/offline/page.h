@@ -3,8 +3,7 @@
 
 #include "ctl/offline/survey.h"
 
-#define PAGE_BYTES_MAX (2 * MIB)
+constexpr uint64_t PAGE_BYTES_MAX = 2 * MIB;
 
-/* Every drive gets a row, and the busiest get pictures while there is room.  nullptr without
- * memory; free() it. */
-char *page_make(const struct survey *survey, size_t *length);
+/* Every drive gets a row, and the busiest get pictures while there is room.  free() it. */
+[[nodiscard]] char *page_make(const struct survey *survey, size_t *length);

@@ -1,17 +1,17 @@
 #include "ctl/offline/plan.h"
 
 /* A run takes requests this near its end, since streams skip gaps and arrive out of order. */
-#define RUN_REACH_BYTES (4 * MIB)
-#define RUN_IDLE_NS NS_PER_S
+constexpr uint64_t RUN_REACH_BYTES = 4 * MIB;
+constexpr uint64_t RUN_IDLE_NS = NS_PER_S;
 
-#define STREAM_BYTES_MIN (4 * MIB)
-#define STREAM_REQUESTS_MIN 8
+constexpr uint64_t STREAM_BYTES_MIN = 4 * MIB;
+constexpr uint32_t STREAM_REQUESTS_MIN = 8;
 
 /* A request this soon after an answer was waiting for it. */
-#define PROMPT_NS NS_PER_MS
+constexpr uint64_t PROMPT_NS = NS_PER_MS;
 
 /* Longer silences are shortened to this, so that virtual time cannot overflow. */
-#define SILENCE_MAX_NS (3600 * NS_PER_S)
+constexpr uint64_t SILENCE_MAX_NS = 3600 * NS_PER_S;
 
 static uint32_t *run_slot(struct plan *plan, const struct recorded *request, uint64_t offset)
 {

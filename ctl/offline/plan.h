@@ -16,13 +16,11 @@
 #include "ctl/offline/input.h"
 #include "ctl/offline/timers.h"
 
-enum {
-	/* Requests planned and played at once: at most a minute or so of a busy disk. */
-	PLAN_STEPS_MAX = 3 << 15,
-	PLAN_RUN_SLOT_BITS = 16,
-};
+/* Requests planned and played at once: at most a minute or so of a busy disk. */
+constexpr int PLAN_STEPS_MAX = 3 << 15;
+constexpr int PLAN_RUN_SLOT_BITS = 16;
 
-#define PLAN_NONE UINT32_MAX
+constexpr uint32_t PLAN_NONE = UINT32_MAX;
 
 enum plan_kind {
 	PLAN_SCATTERED_READ,

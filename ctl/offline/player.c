@@ -1,7 +1,8 @@
 #include "ctl/offline/player.h"
 
 #include <assert.h>
-#include <stdlib.h>
+
+#include "ctl/alloc.h"
 
 struct lane_state {
 	uint32_t next; /* step */
@@ -13,54 +14,33 @@ struct lane_state {
 struct flight {
 	struct bioq_req req;
 	uint32_t step, lane;
-	SLIST_ENTRY(flight) link;
 };
 
-struct stage {
+struct playback {
 	const struct plan *plan;
 	uint64_t start_ns;
 	uint32_t unanswered;
 	struct timers timers;
-	struct timer heap[PLAN_STEPS_MAX];
-	struct lane_state lanes[PLAN_STEPS_MAX];
-
-	/* Flights are reused, so only as many are touched as are outstanding at once. */
-	SLIST_HEAD(, flight) spare;
-	uint32_t flights_touched;
-	struct flight flights[PLAN_STEPS_MAX];
+	uint32_t lane_count;
+	struct lane_state lanes[] COUNTED_BY(lane_count);
 };
-
-struct stage *stage_new(void)
-{
-	return calloc(1, sizeof(struct stage));
-}
 
 static void time_next_step(struct player *player, uint32_t number)
 {
-	struct stage *stage = player->stage;
-	struct lane_state *lane = &stage->lanes[number];
+	struct playback *playback = player->playback;
+	struct lane_state *lane = &playback->lanes[number];
 
 	if (lane->timed || lane->next == PLAN_NONE)
 		return;
 
-	const struct plan_step *step = &stage->plan->steps[lane->next];
+	const struct plan_step *step = &playback->plan->steps[lane->next];
 
 	if (lane->outstanding > step->depth)
 		return;
 	lane->timed = true;
-	timers_add(&stage->timers,
-		   MAX(player->sim->now_ns + step->pause_ns, stage->start_ns + step->clock_ns),
+	timers_add(&playback->timers,
+		   MAX(player->sim->now_ns + step->pause_ns, playback->start_ns + step->clock_ns),
 		   number);
-}
-
-static struct flight *take_flight(struct stage *stage)
-{
-	struct flight *flight = SLIST_FIRST(&stage->spare);
-
-	if (!flight)
-		return &stage->flights[stage->flights_touched++];
-	SLIST_REMOVE_HEAD(&stage->spare, link);
-	return flight;
 }
 
 /* Offsets past the model's end wrap around. */
@@ -80,14 +60,14 @@ static struct bioq_req request_for(const struct player *player, const struct rec
 
 static void send_next_step(struct player *player, uint32_t number)
 {
-	struct stage *stage = player->stage;
-	struct lane_state *lane = &stage->lanes[number];
-	struct flight *flight = take_flight(stage);
+	struct playback *playback = player->playback;
+	struct lane_state *lane = &playback->lanes[number];
+	struct flight *flight = xcalloc(1, sizeof(*flight));
 
-	flight->req = request_for(player, &stage->plan->requests[lane->next]);
+	flight->req = request_for(player, &playback->plan->requests[lane->next]);
 	flight->step = lane->next;
 	flight->lane = number;
-	lane->next = stage->plan->steps[lane->next].next;
+	lane->next = playback->plan->steps[lane->next].next;
 	lane->began_ns = MIN(lane->began_ns, player->sim->now_ns);
 	lane->outstanding++;
 	lane->timed = false;
@@ -98,64 +78,65 @@ static void send_next_step(struct player *player, uint32_t number)
 static void answered(void *context, struct bioq_req *req)
 {
 	struct player *player = context;
-	struct stage *stage = player->stage;
+	struct playback *playback = player->playback;
 	struct flight *flight = container_of(req, struct flight, req);
-	struct lane_state *lane = &stage->lanes[flight->lane];
+	struct lane_state *lane = &playback->lanes[flight->lane];
 
-	outcome_count(&player->outcome, stage->plan, flight->step,
+	outcome_count(&player->outcome, playback->plan, flight->step,
 		      req->timing.completed_ns - req->timing.arrived_ns);
 	lane->ended_ns = req->timing.completed_ns;
 	lane->outstanding--;
-	stage->unanswered--;
+	playback->unanswered--;
 	time_next_step(player, flight->lane);
-	SLIST_INSERT_HEAD(&stage->spare, flight, link);
+	free(flight);
 }
 
-void player_play(struct player *player, const struct plan *plan, struct stage *stage)
+void player_play(struct player *player, const struct plan *plan)
 {
 	struct bioq_sim *sim = player->sim;
+	struct playback *playback = player->playback =
+		xcalloc(1, sizeof(*playback) + plan->lane_count * sizeof(playback->lanes[0]));
 
-	player->stage = stage;
-	stage->plan = plan;
-	stage->start_ns = sim->now_ns;
-	stage->unanswered = plan->step_count;
-	stage->timers.heap = stage->heap;
+	playback->plan = plan;
+	playback->start_ns = sim->now_ns;
+	playback->unanswered = plan->step_count;
+	playback->timers.heap = xcalloc(plan->lane_count, sizeof(struct timer));
+	playback->lane_count = plan->lane_count;
 	for (uint32_t i = 0; i < plan->lane_count; i++) {
-		stage->lanes[i] =
+		playback->lanes[i] =
 			(struct lane_state){ plan->lanes[i].first, .began_ns = BIOQ_NEVER };
 		time_next_step(player, i);
 	}
-	while (stage->unanswered) {
-		while (timers_next_ns(&stage->timers) <= sim->now_ns)
-			send_next_step(player, timers_take(&stage->timers).id);
+	while (playback->unanswered) {
+		while (timers_next_ns(&playback->timers) <= sim->now_ns)
+			send_next_step(player, timers_take(&playback->timers).id);
 
-		bool moved = bioq_sim_step(sim, timers_next_ns(&stage->timers));
+		[[maybe_unused]] bool moved = bioq_sim_step(sim, timers_next_ns(&playback->timers));
 
-		assert(moved || !stage->unanswered || stage->timers.count);
-		(void)moved;
+		assert(moved || !playback->unanswered || playback->timers.count);
 	}
 	for (uint32_t i = 0; i < plan->lane_count; i++)
-		outcome_count_lane(&player->outcome, plan, i, stage->lanes[i].began_ns,
-				   stage->lanes[i].ended_ns);
+		outcome_count_lane(&player->outcome, plan, i, playback->lanes[i].began_ns,
+				   playback->lanes[i].ended_ns);
 	player->outcome.elapsed_ns = sim->now_ns;
+	free(playback->timers.heap);
+	free(playback);
 }
 
-int player_init(struct player *player, const struct bioq_model_spec *model,
-		const struct bioq_drive_settings *settings)
+void player_init(struct player *player, const struct bioq_model_spec *model,
+		 const struct bioq_drive_settings *settings)
 {
 	struct bioq_sim_hooks hooks = { .done = answered, .context = player };
 
 	player->size_bytes = model->size_bytes;
-	player->sim = bioq_sim_new(model, settings, &hooks);
-	return player->sim ? 0 : -ENOMEM;
+	player->sim = check_alloc(bioq_sim_new(model, settings, &hooks));
 }
 
-int player_add_tenant(struct player *player, unsigned tenant,
-		      const struct bioq_export_settings *settings)
+void player_add_tenant(struct player *player, unsigned tenant,
+		       const struct bioq_export_settings *settings)
 {
-	player->tenants[tenant] = bioq_tenant_new(player->sim->sched, tenant + 1, settings);
-	return player->tenants[tenant] && outcome_add_tenant(&player->outcome, tenant) ? 0
-										       : -ENOMEM;
+	player->tenants[tenant] =
+		check_alloc(bioq_tenant_new(player->sim->sched, tenant + 1, settings));
 }
 
 void player_release(struct player *player)

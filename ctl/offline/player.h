@@ -9,18 +9,15 @@ struct player {
 	struct bioq_sim *sim;
 	struct bioq_tenant *tenants[TRACE_SOURCES_MAX];
 	uint64_t size_bytes;
-	struct stage *stage; /* while it plays */
+	struct playback *playback; /* during player_play() */
 };
 
-/* Each returns 0 or -ENOMEM.  A player stays where it is from init() to release(). */
-int player_init(struct player *player, const struct bioq_model_spec *model,
-		const struct bioq_drive_settings *settings);
-int player_add_tenant(struct player *player, unsigned tenant,
-		      const struct bioq_export_settings *settings);
+/* A player must not move between init() and release(). */
+void player_init(struct player *player, const struct bioq_model_spec *model,
+		 const struct bioq_drive_settings *settings);
+void player_add_tenant(struct player *player, unsigned tenant,
+		       const struct bioq_export_settings *settings);
 void player_release(struct player *player);
 
-/* The working space of a play, which players use in turn.  nullptr without memory; free() it. */
-struct stage *stage_new(void);
-
 /* Goes on from the last plan, keeping what the scheduler has learned, until all is answered. */
-void player_play(struct player *player, const struct plan *plan, struct stage *stage);
+void player_play(struct player *player, const struct plan *plan);

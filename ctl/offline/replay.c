@@ -1,20 +1,17 @@
 #include "ctl/offline/replay.h"
 
-#include <stdlib.h>
-
+#include "ctl/alloc.h"
 #include "lib/stats/format.h"
 
 /* A trace is in the order of completion.  A third of what is held is kept back from each stretch,
  * for the slow requests that belong before it and are still to be read. */
-#define STRETCH_REQUESTS (PLAN_STEPS_MAX / 3 * 2)
+constexpr uint32_t STRETCH_REQUESTS = PLAN_STEPS_MAX / 3 * 2;
 
 static int compare_arrivals(const void *first, const void *second)
 {
 	const struct recorded *a = first, *b = second;
 
-	if (a->arrived_ns != b->arrived_ns)
-		return a->arrived_ns < b->arrived_ns ? -1 : 1;
-	return (a->offset > b->offset) - (a->offset < b->offset);
+	return compare_u64(a->arrived_ns, b->arrived_ns) ?: compare_u64(a->offset, b->offset);
 }
 
 static void play_stretch(struct replay *replay, struct replay_drive *drive, uint32_t count)
@@ -23,31 +20,29 @@ static void play_stretch(struct replay *replay, struct replay_drive *drive, uint
 	plan_make(replay->plan, drive->held, count);
 	outcome_count_recording(&drive->recorded, replay->plan);
 	for (unsigned policy = replay->first_policy; policy <= replay->last_policy; policy++)
-		player_play(&drive->players[policy], replay->plan, replay->stage);
+		player_play(&drive->players[policy], replay->plan);
 
 	drive->played_until_ns = drive->held[count - 1].arrived_ns;
 	drive->held_count -= count;
 	memmove(drive->held, drive->held + count, drive->held_count * sizeof(drive->held[0]));
 }
 
-static int add_drive(struct replay *replay, unsigned index)
+static struct replay_drive *new_drive(const struct replay *replay)
 {
-	struct replay_drive *drive = replay->drives[index] = calloc(1, sizeof(*drive));
+	struct replay_drive *drive = xcalloc(1, sizeof(*drive));
 	struct bioq_drive_settings settings = replay->drive_settings;
-	int code = drive ? 0 : -ENOMEM;
 
-	for (settings.policy = replay->first_policy;
-	     !code && settings.policy <= replay->last_policy; settings.policy++)
-		code = player_init(&drive->players[settings.policy], &replay->model, &settings);
-	return code;
+	for (settings.policy = replay->first_policy; settings.policy <= replay->last_policy;
+	     settings.policy++)
+		player_init(&drive->players[settings.policy], &replay->model, &settings);
+	return drive;
 }
 
 /* `export` is nullptr for blkparse's trace, which has none. */
-static int add_tenant(struct replay *replay, struct replay_drive *drive, const char *export)
+static void add_tenant(struct replay *replay, struct replay_drive *drive, const char *export)
 {
 	struct bioq_export_settings settings = replay->export_settings;
 	unsigned tenant = drive->tenant_count++;
-	int code = outcome_add_tenant(&drive->recorded, tenant) ? 0 : -ENOMEM;
 
 	for (unsigned i = 0; export && i < replay->setting_count; i++) {
 		struct bioq_error unused;
@@ -56,20 +51,18 @@ static int add_tenant(struct replay *replay, struct replay_drive *drive, const c
 			replay->settings[i].used = !bioq_settings_assign(
 				nullptr, &settings, replay->settings[i].assignment, &unused);
 	}
-	for (unsigned policy = replay->first_policy; !code && policy <= replay->last_policy;
-	     policy++)
-		code = player_add_tenant(&drive->players[policy], tenant, &settings);
-	return code;
+	for (unsigned policy = replay->first_policy; policy <= replay->last_policy; policy++)
+		player_add_tenant(&drive->players[policy], tenant, &settings);
 }
 
-static int take_request(void *context, const struct trace_request *request)
+static void on_request(void *context, const struct trace_request *request)
 {
 	struct replay *replay = context;
 	const struct bioq_record *record = request->record;
 	unsigned index = request->drive->index;
 
-	if (!replay->drives[index] && add_drive(replay, index) < 0)
-		return -ENOMEM;
+	if (!replay->drives[index])
+		replay->drives[index] = new_drive(replay);
 
 	/* bioqd never learns which process asked, so neither does the scheduler here. */
 	struct replay_drive *drive = replay->drives[index];
@@ -78,8 +71,8 @@ static int take_request(void *context, const struct trace_request *request)
 	unsigned tenant = export ? request->source : 0;
 	uint64_t arrived_ns = MAX(record->timing.arrived_ns, drive->played_until_ns);
 
-	if (tenant == drive->tenant_count && add_tenant(replay, drive, export) < 0)
-		return -ENOMEM;
+	if (tenant == drive->tenant_count)
+		add_tenant(replay, drive, export);
 	if (drive->held_count == PLAN_STEPS_MAX)
 		play_stretch(replay, drive, STRETCH_REQUESTS);
 	drive->held[drive->held_count++] = (struct recorded){
@@ -92,7 +85,6 @@ static int take_request(void *context, const struct trace_request *request)
 		.source = request->source,
 		.tenant = tenant,
 	};
-	return 0;
 }
 
 /* A trace does not say how large its drive was, and the lengths of seeks depend on that. */
@@ -127,10 +119,7 @@ int replay_run(struct replay *replay, struct bioq_error *error)
 {
 	uint64_t reach_bytes = 0;
 
-	replay->plan = calloc(1, sizeof(*replay->plan));
-	replay->stage = stage_new();
-	if (!replay->plan || !replay->stage)
-		return bioq_fail(error, -ENOMEM, "out of memory");
+	replay->plan = xcalloc(1, sizeof(*replay->plan));
 
 	int code = trace_read(&replay->trace, error) ?: check_settings_used(replay, error);
 
@@ -159,7 +148,7 @@ void replay_init(struct replay *replay)
 	struct bioq_error unused;
 
 	replay_set_model(replay, "nearline", &unused);
-	replay->trace.take = take_request;
+	replay->trace.on_request = on_request;
 	replay->trace.context = replay;
 	replay->last_policy = BIOQ_POLICY_COUNT - 1;
 	bioq_drive_settings_init(&replay->drive_settings);
@@ -175,6 +164,5 @@ void replay_release(struct replay *replay)
 		free(replay->drives[i]);
 	}
 	free(replay->plan);
-	free(replay->stage);
 	trace_release(&replay->trace);
 }

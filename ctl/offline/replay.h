@@ -3,9 +3,7 @@
 
 #include "ctl/offline/player.h"
 
-enum {
-	REPLAY_EXPORT_SETTINGS_MAX = 256
-};
+constexpr int REPLAY_EXPORT_SETTINGS_MAX = 256;
 
 /* --set EXPORT:KEY=VALUE, already found valid. */
 struct export_setting {
@@ -37,7 +35,6 @@ struct replay {
 
 	struct replay_drive *drives[TRACE_DRIVES_MAX]; /* as in the trace */
 	struct plan *plan;
-	struct stage *stage;
 };
 
 /* `replay` is all zero. */
@@ -45,4 +42,4 @@ void replay_init(struct replay *replay);
 int replay_set_model(struct replay *replay, const char *name, struct bioq_error *error);
 void replay_release(struct replay *replay);
 
-int replay_run(struct replay *replay, struct bioq_error *error);
+[[nodiscard]] int replay_run(struct replay *replay, struct bioq_error *error);

@@ -54,10 +54,6 @@ static int write_page(const struct survey *survey, const char *output)
 {
 	size_t length;
 	char *page = page_make(survey, &length);
-
-	if (!page)
-		return ctl_fail("out of memory");
-
 	FILE *file = is_standard(output) ? stdout : fopen(output, "w");
 	bool written = file && fwrite(page, 1, length, file) == length;
 

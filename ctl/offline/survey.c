@@ -2,7 +2,8 @@
 
 #include <bsd/string.h>
 #include <math.h>
-#include <stdlib.h>
+
+#include "ctl/alloc.h"
 
 static enum survey_class class_of(const struct bioq_record *record)
 {
@@ -44,10 +45,8 @@ static void keep_if_slow(struct drive_survey *survey, const struct trace_request
 
 static struct drive_survey *new_drive_survey(const struct trace_drive *drive)
 {
-	struct drive_survey *survey = calloc(1, sizeof(*survey));
+	struct drive_survey *survey = xcalloc(1, sizeof(*survey));
 
-	if (!survey)
-		return nullptr;
 	survey->drive = drive;
 	survey->heat.x.shift = survey->offsets.x.shift = 10; /* a microsecond */
 	survey->offsets.y.shift = 12;
@@ -55,7 +54,7 @@ static struct drive_survey *new_drive_survey(const struct trace_drive *drive)
 	return survey;
 }
 
-static int take_request(void *context, const struct trace_request *request)
+static void on_request(void *context, const struct trace_request *request)
 {
 	struct survey *all = context;
 	const struct bioq_record *record = request->record;
@@ -64,8 +63,6 @@ static int take_request(void *context, const struct trace_request *request)
 	uint64_t at_ns = trace_time_ns(&all->trace, record->timing.completed_ns);
 	uint64_t total_ns = MAX(bioq_total_ns(record), NS_PER_US);
 
-	if (!survey)
-		return -ENOMEM;
 	all->drives[index] = survey;
 	count(&survey->all, record);
 	count(&survey->classes[class_of(record)], record);
@@ -76,7 +73,6 @@ static int take_request(void *context, const struct trace_request *request)
 	if (record->op != BIOQ_OP_FLUSH)
 		grid_add(&survey->offsets, at_ns, record->offset,
 			 MIN(total_ns / NS_PER_US, UINT32_MAX));
-	return 0;
 }
 
 static int compare_requests(const void *first, const void *second)
@@ -84,14 +80,12 @@ static int compare_requests(const void *first, const void *second)
 	const struct trace_drive *a = (*(struct drive_survey *const *)first)->drive;
 	const struct trace_drive *b = (*(struct drive_survey *const *)second)->drive;
 
-	if (a->requests != b->requests)
-		return a->requests > b->requests ? -1 : 1;
-	return strverscmp(a->name, b->name);
+	return compare_u64(b->requests, a->requests) ?: strverscmp(a->name, b->name);
 }
 
 int survey_run(struct survey *survey, struct bioq_error *error)
 {
-	survey->trace.take = take_request;
+	survey->trace.on_request = on_request;
 	survey->trace.context = survey;
 
 	int code = trace_read(&survey->trace, error);

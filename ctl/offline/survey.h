@@ -5,11 +5,9 @@
 #include "ctl/offline/input.h"
 #include "lib/stats/histogram.h"
 
-enum {
-	SURVEY_SLOWEST = 20,
-	SURVEY_ROWS_PER_DECADE = 12, /* of latency, in the heat map */
-	SURVEY_SMALL_KIB = 64,
-};
+constexpr int SURVEY_SLOWEST = 20;
+constexpr int SURVEY_ROWS_PER_DECADE = 12; /* of latency, in the heat map */
+constexpr int SURVEY_SMALL_KIB = 64;
 
 enum survey_class {
 	SURVEY_SMALL_READ,
@@ -54,5 +52,5 @@ struct survey {
 };
 
 /* `survey` is all zero but for trace.options. */
-int survey_run(struct survey *survey, struct bioq_error *error);
+[[nodiscard]] int survey_run(struct survey *survey, struct bioq_error *error);
 void survey_release(struct survey *survey);

@@ -5,9 +5,7 @@
 #include "lib/settings/config.h"
 #include "lib/settings/units.h"
 
-enum {
-	SMALLEST_SECTOR_BYTES = 512
-};
+constexpr int SMALLEST_SECTOR_BYTES = 512;
 
 #define REFUSE(section, key, ...)                                                                  \
 	(bioq_fail(error, 0, __VA_ARGS__), bioq_config_locate_error(config, section, key, error))

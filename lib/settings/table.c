@@ -13,7 +13,7 @@
 #define NUMBER(kind, least, most) .type = BIOQ_TYPE_##kind, .min = (least), .max = (most)
 
 /* Offsets are signed in the kernel, and the sum of two must not wrap. */
-#define DRIVE_BYTES_MAX (UINT64_C(1) << 62)
+constexpr uint64_t DRIVE_BYTES_MAX = UINT64_C(1) << 62;
 
 static const char *const policy_names[] = {
 	[BIOQ_POLICY_FIFO] = "fifo",

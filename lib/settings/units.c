@@ -1,13 +1,13 @@
 #include "lib/settings/units.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <inttypes.h>
+#include <stdckdint.h>
 #include <stdio.h>
 #include <string.h>
 
-#define PIB (1024 * TIB)
-#define AMBIGUOUS 0
+constexpr uint64_t PIB = 1024 * TIB;
+constexpr uint64_t AMBIGUOUS = 0;
 
 /* A list of units ends with one that has no spelling. */
 struct unit {
@@ -66,11 +66,12 @@ static const struct kind percents = { "whole percentage", "40%", percent_units }
 
 /* digits / divisor */
 struct decimal {
-	unsigned __int128 digits;
+	uint64_t digits;
 	uint64_t divisor;
+	bool overflowed;
 };
 
-/* Returns what follows the number, or nullptr if there is none.  Too many digits saturate. */
+/* Returns what follows the number, or nullptr if there is none. */
 static const char *read_decimal(const char *text, struct decimal *number)
 {
 	bool past_point = false, any_digit = false;
@@ -83,13 +84,11 @@ static const char *read_decimal(const char *text, struct decimal *number)
 		}
 		if (!isdigit((unsigned char)*text))
 			return any_digit ? text : nullptr;
-		if (past_point && number->divisor > UINT64_MAX / 10)
+		if (past_point && ckd_mul(&number->divisor, number->divisor, 10))
 			return nullptr;
 		any_digit = true;
-		if (number->digits <= UINT64_MAX)
-			number->digits = number->digits * 10 + (unsigned)(*text - '0');
-		if (past_point)
-			number->divisor *= 10;
+		number->overflowed |= ckd_mul(&number->digits, number->digits, 10) ||
+				      ckd_add(&number->digits, number->digits, *text - '0');
 	}
 }
 
@@ -120,7 +119,7 @@ static int parse(const struct kind *kind, const char *text, uint64_t *value,
 	const char *suffix = rest ? skip_blanks(rest) : nullptr;
 	const struct unit *unit = suffix ? find_unit(kind->units, suffix) : nullptr;
 
-	if (suffix && !*suffix && number.digits == 0) {
+	if (suffix && !*suffix && number.digits == 0 && !number.overflowed) {
 		*value = 0;
 		return 0;
 	}
@@ -135,13 +134,16 @@ static int parse(const struct kind *kind, const char *text, uint64_t *value,
 	if (!unit || (unit->scale == 1 && number.divisor != 1))
 		return bioq_fail(error, -EINVAL, "\"%s\" is not a %s; write it like %s", text,
 				 kind->noun, kind->examples);
-	if (number.digits > UINT64_MAX || number.digits * unit->scale / number.divisor > UINT64_MAX)
-		return bioq_fail(error, -ERANGE, "\"%s\" has too many digits for a %s", text,
-				 kind->noun);
 
 	/* Rounded up, so that a tiny value never becomes the 0 that means "no limit". */
-	*value = (uint64_t)MIN((number.digits * unit->scale + number.divisor - 1) / number.divisor,
-			       UINT64_MAX);
+	unsigned __int128 scaled = (unsigned __int128)number.digits * unit->scale;
+	uint64_t rounded;
+
+	if (number.overflowed ||
+	    ckd_add(&rounded, scaled / number.divisor, scaled % number.divisor != 0))
+		return bioq_fail(error, -ERANGE, "\"%s\" has too many digits for a %s", text,
+				 kind->noun);
+	*value = rounded;
 	return 0;
 }
 

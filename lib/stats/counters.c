@@ -16,7 +16,7 @@ struct packed_word {
 
 struct bioq_packed_counters {
 	size_t count;
-	struct packed_word words[]; /* in the order of their operations */
+	struct packed_word words[] COUNTED_BY(count); /* sorted by operation */
 };
 
 const char *bioq_stage_name(enum bioq_stage stage)
@@ -65,11 +65,14 @@ static size_t pack_words(const struct bioq_counters *counters, struct packed_wor
 
 struct bioq_packed_counters *bioq_counters_pack(const struct bioq_counters *counters)
 {
+	size_t count = pack_words(counters, nullptr);
 	struct bioq_packed_counters *packed =
-		malloc(sizeof(*packed) + pack_words(counters, nullptr) * sizeof(packed->words[0]));
+		malloc(sizeof(*packed) + count * sizeof(packed->words[0]));
 
-	if (packed)
-		packed->count = pack_words(counters, packed->words);
+	if (packed) {
+		packed->count = count;
+		pack_words(counters, packed->words);
+	}
 	return packed;
 }
 

@@ -93,9 +93,7 @@ static int longest_first(const void *left, const void *right)
 {
 	const struct part *a = left, *b = right;
 
-	if (a->ns != b->ns)
-		return a->ns > b->ns ? -1 : 1;
-	return (int)a->cause - (int)b->cause;
+	return compare_u64(b->ns, a->ns) ?: compare_u64(a->cause, b->cause);
 }
 
 static void append_parts(char *sentence, const struct scale *scale,

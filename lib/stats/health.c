@@ -6,19 +6,17 @@
 
 #include "lib/stats/format.h"
 
-#define DAY_NS (NS_PER_S * 24 * 3600)
+constexpr uint64_t DAY_NS = NS_PER_S * 24 * 3600;
 
 /* Below this a disk is not in trouble, however quick the others are. */
-#define HARMLESS_NS (15 * NS_PER_MS)
+constexpr uint64_t HARMLESS_NS = 15 * NS_PER_MS;
 
-enum {
-	RAISE_FACTOR = 3,
-	CLEAR_FACTOR = 2,
-	STRIKES_TO_FLAG = 3,
-	SAMPLES_MIN = 16,	/* new seeks, for a reading to count */
-	PAST_READINGS_MIN = 12, /* a minute of work */
-	NEIGHBOURS_MIN = 2,
-};
+constexpr int RAISE_FACTOR = 3;
+constexpr int CLEAR_FACTOR = 2;
+constexpr int STRIKES_TO_FLAG = 3;
+constexpr int SAMPLES_MIN = 16;	      /* new seeks, for a reading to count */
+constexpr int PAST_READINGS_MIN = 12; /* a minute of work */
+constexpr int NEIGHBOURS_MIN = 2;
 
 const char *bioq_health_flag_name(enum bioq_health_flag flag)
 {
@@ -33,9 +31,7 @@ const char *bioq_health_flag_name(enum bioq_health_flag flag)
 
 static int ascending(const void *left, const void *right)
 {
-	const uint64_t *a = left, *b = right;
-
-	return (*a > *b) - (*a < *b);
+	return compare_u64(*(const uint64_t *)left, *(const uint64_t *)right);
 }
 
 static uint64_t median(uint64_t *values, size_t count)
