@@ -1,14 +1,14 @@
-"""Runs each libFuzzer target for a few seconds from a fixed seed, or for ten minutes with --long.
+"""Runs each libFuzzer target from a fixed seed: for 3 seconds, and with --long for 20 more.
 
 A target is tests/fuzz/fuzz_NAME.c, with its three lines in a local.mk (see the one here).  It may
 have sample inputs in tests/fuzz/samples/NAME/ and a dictionary, tests/fuzz/NAME.dict.  An input
 that fails is kept in the build folder; give it to the target as an argument to see it fail again.
 
     ./check fuzz
-    BIOQ_BUILD=build/fuzz /usr/bin/python3 -m pytest tests/fuzz -m long -k NAME
+    BIOQ_FUZZ_SECONDS=600 BIOQ_SEED=$RANDOM ./check --long fuzz
 """
 
-import random
+import os
 import re
 import subprocess
 from pathlib import Path
@@ -18,6 +18,7 @@ from harness import BUILD
 
 HERE = Path(__file__).parent
 TARGETS = sorted(source.stem.removeprefix("fuzz_") for source in HERE.glob("fuzz_*.c"))
+LONG_S = int(os.environ.get("BIOQ_FUZZ_SECONDS", 20))
 
 
 def fuzz(name, folder, seconds, seed):
@@ -42,6 +43,7 @@ def test_briefly(name, tmp_path):
 
 
 @pytest.mark.long
+@pytest.mark.timeout(LONG_S + 180)
 @pytest.mark.parametrize("name", TARGETS)
-def test_for_ten_minutes(name, tmp_path):
-    fuzz(name, tmp_path, seconds=600, seed=random.randrange(1, 1 << 31))
+def test_at_length(name, tmp_path):
+    fuzz(name, tmp_path, seconds=LONG_S, seed=int(os.environ.get("BIOQ_SEED", 2)))

@@ -5,11 +5,11 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from harness import GIB, SOURCE, run, sparse_file
-from machine import HERE, KERNEL_OPTIONS, PATIENCE_S, Guest, kernel
+from harness import GIB, run, sparse_file
+from machine import HERE, KERNEL, KERNEL_OPTIONS, PATIENCE_S, Guest, kernel
 from shipped import debian_package
 
-IMAGE = SOURCE / "build/debian-image"
+IMAGE = KERNEL.with_name(f"debian-with-{KERNEL.name}")
 # With these, systemd gives up on nothing merely because the emulated processor is busy.
 BOOT_OPTIONS = "root=/dev/vda ro fsck.mode=skip systemd.default_timeout_start_sec=600"
 
@@ -61,9 +61,10 @@ class Debian:
     def output(self, script, **options):
         return self.guest.output(script, **options)
 
-    def install(self):
-        """Installs or upgrades the package, and returns what that printed."""
-        return self.output("dpkg --install $OUT/bioqd.deb 2>&1")
+    def install(self, package=None):
+        """Installs or upgrades the package, by default ours, and returns what that printed."""
+        name = Path(shutil.copy(package, self.out)).name if package else "bioqd.deb"
+        return self.output(f"dpkg --install $OUT/{name} 2>&1")
 
     def update_initramfs(self):
         """As `update-initramfs -u` would, if the kernel were the guest's own."""

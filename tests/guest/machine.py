@@ -1,4 +1,5 @@
-"""A QEMU guest with Debian's 6.12 kernel, which has ublk, nbd and BFQ.
+"""A QEMU guest with a kernel that has ublk, nbd and BFQ: Debian's 6.12, or with BIOQ_KERNEL=newest
+its newest.
 
 It sees this machine's files as they were when it first read them, and its own writes go to memory.
 Only `Guest.out` here, which is $OUT there, is shared.  There is no network but loopback.
@@ -18,7 +19,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-KERNEL = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "bioqd/guest-kernel")
+KERNEL_SERIES = os.environ.get("BIOQ_KERNEL", "6.12")
+KERNEL = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"),
+              f"bioqd/kernel-{KERNEL_SERIES}")
 BOOT_MODULES = "virtio_pci virtio_console 9pnet_virtio 9p overlay virtio_scsi sd_mod".split()
 KERNEL_OPTIONS = (
     "console=ttyS0 loglevel=4 panic=-1 mitigations=off tsc=reliable no_timer_check "
@@ -37,7 +40,7 @@ def missing_programs():
 
 def kernel():
     """The kernel for QEMU's -kernel, the folder of its modules, and its version."""
-    subprocess.run([HERE / "fetch-kernel", KERNEL], check=True)
+    subprocess.run([HERE / "fetch-kernel", KERNEL, KERNEL_SERIES], check=True)
     (modules,) = (KERNEL / "lib/modules").iterdir()
     return KERNEL / "vmlinux", modules, modules.name
 

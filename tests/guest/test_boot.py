@@ -5,7 +5,7 @@ from debian_machine import Debian, assert_clean_ext4
 from harness import run
 from shipped import make, unpack
 
-pytestmark = pytest.mark.long
+pytestmark = [pytest.mark.boot, pytest.mark.long]
 
 LVM_FILTER = 'global_filter = [ "r|^/dev/bioq-backing/|" ]'
 MEMBERS = "ls /sys/block/md*/slaves"
@@ -228,7 +228,7 @@ def test_make_install_takes_a_mounted_disk_and_gives_it_back(tmp_path):
     """Follows docs/install.md, without the package."""
     with Debian(tmp_path, disk_count=1) as machine:
         sources = unpack(tmp_path)
-        run("./configure", "--sysconfdir=/etc", cwd=sources)
+        run("./configure", "--sysconfdir=/etc", "CFLAGS=-O0", cwd=sources)
         make(sources, "install", f"DESTDIR={machine.out}/installed")
         machine.boot()
         machine.run(f"""

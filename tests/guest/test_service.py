@@ -7,9 +7,11 @@ import re
 
 import pytest
 from debian_machine import Debian, assert_clean_ext4
-from harness import MIB, SOURCE
-from shipped import qemu_disk_options
+from harness import MIB, SOURCE, run
+from shipped import assert_hardened, debian_package, extract, qemu_disk_options, released_package
 from verified_load import verified_load
+
+pytestmark = pytest.mark.boot
 
 UUID = "0b109d00-0000-4000-8000-000000000001"
 
@@ -46,6 +48,17 @@ def machine(tmp_path_factory):
         yield machine
 
 
+def test_the_packaged_daemon_is_hardened(tmp_path):
+    assert_hardened(extract(debian_package(), tmp_path) / "usr/sbin/bioqd")
+
+
+@pytest.mark.long
+def test_lintian_has_no_complaint():
+    (changes,) = debian_package().parent.glob("*.changes")
+    done = run("lintian", "--fail-on=error,warning", changes, status=None)
+    assert (done.returncode, done.stdout) == (0, ""), done.stderr
+
+
 @pytest.mark.long
 def test_fstab_entry_is_mounted_through_the_export_at_boot(machine):
     machine.reboot()
@@ -79,7 +92,6 @@ def wait_for_new_daemon(machine, old_pid):
     [
         pytest.param("systemctl restart bioqd", id="restart", marks=pytest.mark.long),
         pytest.param("systemctl kill --kill-who=main --signal=KILL bioqd", id="kill"),
-        pytest.param("dpkg --install $OUT/bioqd.deb", id="upgrade", marks=pytest.mark.long),
     ],
 )
 def test_verified_load_sees_no_error(machine, disturbance):
@@ -89,6 +101,30 @@ def test_verified_load_sees_no_error(machine, disturbance):
         machine.run(disturbance)
         wait_for_new_daemon(machine, pid)
     assert machine.output("grep /srv/data /proc/self/mountinfo") == mount
+
+
+@pytest.mark.long
+def test_upgrade_from_the_last_release_under_load(machine, tmp_path):
+    def running_program():
+        return machine.output(f"sha256sum </proc/{machine.daemon_pid()}/exe")
+
+    current = running_program()
+    machine.run("umount /srv/data; dpkg --remove bioqd")
+    machine.install(released_package())
+    machine.run("wait_until test -e /dev/bioq/DISK0-part1; udevadm settle")
+    machine.run("mountpoint -q /srv/data || mount /srv/data")
+    released = extract(released_package(), tmp_path) / "usr/sbin/bioqd"
+    assert running_program()[:64] == run("sha256sum", released).stdout[:64]
+
+    mount = machine.output("grep /srv/data /proc/self/mountinfo")
+    assert "/dev/ublkb0p1" in mount
+    pid = machine.daemon_pid()
+    with verified_load(machine, "/srv/data/load", "/dev/ublkb0"):
+        machine.install()
+        wait_for_new_daemon(machine, pid)
+    assert running_program() == current
+    assert machine.output("grep /srv/data /proc/self/mountinfo") == mount
+    assert machine.output("cat /srv/data/file") == "precious"
 
 
 @pytest.mark.long

@@ -7,6 +7,8 @@ import pytest
 from block import Background, await_requests, await_state, devices, fio_verify, sysfs
 from guest_daemon import GuestDaemon
 from harness import BIOQCTL, BIOQD, MIB, run
+from shipped import extract, released_package
+from verified_load import verified_load
 
 TAGS = 1023
 
@@ -82,6 +84,26 @@ def test_kills_under_load_cost_no_error_and_no_byte(guest, disk, endings):
             daemon.start()
             assert daemon.device() == device
         load.succeed()
+        guest.run("umount /mnt")
+    assert devices(guest) == []
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("end", [GuestDaemon.stop, GuestDaemon.kill], ids=["stopped", "killed"])
+def test_a_device_paused_by_the_last_release_resumes(guest, disk, end):
+    released = extract(released_package(), guest.out / "released") / "usr/sbin/bioqd"
+    with GuestDaemon.for_drive(guest, disk) as daemon:
+        daemon.stop()
+        current = daemon.command
+        daemon.command = current.replace(str(BIOQD), f"$OUT/{released.relative_to(guest.out)}", 1)
+        device = daemon.start().device()
+        assert guest.output(f"readlink /proc/{daemon.pid}/exe").startswith("/run/out/released/")
+        guest.run(f"mount -o errors=panic {device} /mnt")
+        with verified_load(guest, "/mnt/file", device):
+            end(daemon)
+            await_state(guest, device, "paused")
+            daemon.command = current
+            assert daemon.start().device() == device
         guest.run("umount /mnt")
     assert devices(guest) == []
 

@@ -1,11 +1,12 @@
-"""What is shipped builds, installs and works, away from the checkout.  No guest is needed."""
+"""What is shipped builds, installs and works, away from the checkout."""
 
+import os
 import re
 import subprocess
 
 import pytest
-from harness import MIB, SOURCE, run, sparse_file, wait_until
-from shipped import FOLDER, debian_package, make, unpack
+from harness import BIOQD, MIB, SOURCE, run, sparse_file, wait_until
+from shipped import assert_hardened, make, unpack
 
 
 def install(sources, prefix, *options):
@@ -44,11 +45,34 @@ def test_tarball_has_every_source_and_nothing_compiled(tmp_path):
     assert not [name for name in shipped if re.search(r"\.(o|a|Po|pyc|dirstamp)$", name)]
 
 
+def test_the_daemon_is_hardened():
+    assert_hardened(BIOQD)
+
+
+@pytest.mark.parametrize(
+    "version", ["-D__GNUC__=15", "-D__GNUC__=4 -D__clang_major__=21"], ids=["gcc", "clang"]
+)
+def test_configure_explains_that_a_compiler_is_too_old(tmp_path, version):
+    compiler = f"CC=clang-22 -w -U__GNUC__ -U__clang_major__ {version}"
+    said = run("./configure", compiler, cwd=unpack(tmp_path), status=1).stderr
+    assert "needs GCC 16 or clang 22" in said
+
+
 @pytest.mark.long
-def test_lintian_has_no_complaint():
-    debian_package()
-    (changes,) = FOLDER.glob("*.changes")
-    assert run("lintian", "--fail-on=error,warning", changes, status=None).stdout == ""
+def test_clang_builds_a_hardened_daemon_where_gcc_is_too_old(tmp_path):
+    """As on Debian 12."""
+    prefix, old = tmp_path / "prefix", tmp_path / "old"
+    old.mkdir()
+    for name in "gcc", "gcc-16", "clang":
+        (old / name).write_text('#!/bin/sh\nexec clang-22 -w -U__clang_major__ "$@"\n')
+        (old / name).chmod(0o755)
+    sources = unpack(tmp_path)
+    run("./configure", f"--prefix={prefix}", "CFLAGS=-O1 -Werror", cwd=sources,
+        env=os.environ | {"PATH": f"{old}:{os.environ['PATH']}"})
+    assert "\nCC = clang-22\n" in (sources / "Makefile").read_text()
+    make(sources, "install")
+    assert_hardened(prefix / "sbin/bioqd")
+    assert_serves_fio(prefix)
 
 
 @pytest.mark.long
