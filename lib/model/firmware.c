@@ -6,243 +6,283 @@
  * as equals, and then a stream of writes starves reads in the same way.
  */
 #include "lib/model/mechanism.h"
+#include "lib/random.h"
 
 /* The head is given up between pieces of this size. */
-#define DESTAGE_BYTES MIB
+constexpr uint64_t DESTAGE_BYTES = MIB;
 
 /* Waiting counts as being nearer, at 1 ms for every half second, except against a stream. */
-#define AGE_PER_BONUS 500
+constexpr uint64_t AGE_PER_BONUS = 500;
+
+/* The firmware weighs this many cached writes on each side of the head. */
+constexpr unsigned DESTAGE_CANDIDATES = 32;
 
 struct choice {
 	int64_t cost_ns;
 	struct bioq_model_cmd *cmd;
-	struct dirty_run *run;
+	struct extent *extent;
 };
 
-static void read_ahead_until_now(struct bioq_model *model)
+static void read_ahead_until_now(struct actuator *arm)
 {
-	struct read_segment *segment = model->filling;
+	struct read_segment *segment = arm->filling;
 
-	if (!segment || model->now_ns <= model->filling_ns)
+	if (!segment || arm->model->now_ns <= arm->filling_ns)
 		return;
 
-	uint64_t length = MIN(model->now_ns - model->filling_ns, model->fill_limit - segment->end);
+	uint64_t length = MIN(arm->model->now_ns - arm->filling_ns, arm->fill_limit - segment->end);
 
 	segment->end += length;
-	model->filling_ns += length;
-	model->place = segment->end;
+	arm->filling_ns += length;
+	arm->place = segment->end;
 }
 
 /* Whether `cmd` starts in the segment, or within a track of its end. */
-static bool continues(const struct bioq_model *model, const struct read_segment *segment,
+static bool continues(const struct actuator *arm, const struct read_segment *segment,
 		      const struct bioq_model_cmd *cmd)
 {
-	return segment && cmd->op == BIOQ_OP_READ && segment->end != 0 &&
-	       cmd->start >= segment->start && cmd->start <= segment->end + model->platter.turn_ns;
+	return segment && cmd->step == BIOQ_OP_READ && segment->end != 0 &&
+	       cmd->start >= segment->start && cmd->start <= segment->end + arm->platter.turn_ns;
 }
 
-static struct read_segment *find_segment(struct bioq_model *model, const struct bioq_model_cmd *cmd)
+static struct read_segment *find_segment(struct actuator *arm, const struct bioq_model_cmd *cmd)
 {
-	if (continues(model, model->filling, cmd))
-		return model->filling;
+	if (continues(arm, arm->filling, cmd))
+		return arm->filling;
 	for (unsigned i = 0; i < READ_SEGMENTS; i++)
-		if (continues(model, &model->segments[i], cmd))
-			return &model->segments[i];
+		if (continues(arm, &arm->segments[i], cmd))
+			return &arm->segments[i];
 	return nullptr;
 }
 
-static struct read_segment *recycle_segment(struct bioq_model *model, uint64_t start)
+static struct read_segment *recycle_segment(struct actuator *arm, uint64_t start)
 {
-	struct read_segment *oldest = model->segments;
+	struct read_segment *oldest = arm->segments;
 
 	for (unsigned i = 1; i < READ_SEGMENTS; i++)
-		if (model->segments[i].used_ns < oldest->used_ns)
-			oldest = &model->segments[i];
+		if (arm->segments[i].used_ns < oldest->used_ns)
+			oldest = &arm->segments[i];
 	oldest->start = oldest->end = start;
 	return oldest;
 }
 
-static uint64_t place_after(const struct bioq_model *model, const struct bioq_model_cmd *cmd,
+static uint64_t place_after(const struct actuator *arm, const struct bioq_model_cmd *cmd,
 			    uint64_t bytes)
 {
-	return platter_place(&model->platter, cmd->offset + cmd->bytes + bytes);
+	return platter_place(&arm->platter, cmd->offset + cmd->bytes + bytes);
 }
 
 /* The buffer keeps one track behind its reader. */
-static void use_segment(struct bioq_model *model, struct read_segment *segment,
+static void use_segment(struct actuator *arm, struct read_segment *segment,
 			const struct bioq_model_cmd *cmd)
 {
-	segment->used_ns = model->now_ns + 1;
-	if (cmd->start > segment->start + model->platter.turn_ns)
-		segment->start = cmd->start - model->platter.turn_ns;
+	segment->used_ns = arm->model->now_ns + 1;
+	if (cmd->start > segment->start + arm->platter.turn_ns)
+		segment->start = cmd->start - arm->platter.turn_ns;
 }
 
-static void serve_from_buffer(struct bioq_model *model, struct read_segment *segment,
+static void serve_from_buffer(struct actuator *arm, struct read_segment *segment,
 			      struct bioq_model_cmd *cmd)
 {
-	use_segment(model, segment, cmd);
-	bioq_model_answer(model, cmd, model->now_ns);
-	if (segment != model->filling)
+	use_segment(arm, segment, cmd);
+	bioq_model_answer(arm->model, cmd, arm->model->now_ns);
+	if (segment != arm->filling)
 		return;
-	model->linger_until_ns = cmd->done_ns + model->spec.linger_ns;
-	model->fill_limit =
-		MAX(model->fill_limit, place_after(model, cmd, model->spec.read_ahead_bytes));
-	if (model->filling_ns < model->now_ns) /* it had stopped, with its buffer full */
-		model->filling_ns = model->now_ns +
-				    platter_wait_ns(&model->platter, segment->end, model->now_ns);
+	arm->linger_until_ns = cmd->done_ns + arm->model->spec.linger_ns;
+	arm->fill_limit =
+		MAX(arm->fill_limit, place_after(arm, cmd, arm->model->spec.read_ahead_bytes));
+	if (arm->filling_ns < arm->model->now_ns) /* it had stopped, with its buffer full */
+		arm->filling_ns = arm->model->now_ns +
+				  platter_wait_ns(&arm->platter, segment->end, arm->model->now_ns);
 }
 
-/* Sends the head over a stretch of the platter, and returns when it reaches the start. */
-static uint64_t move_head(struct bioq_model *model, uint64_t start, uint64_t end)
+/* Sends the head over a stretch of the platter after delay_ns, and returns when it reaches the
+ * start. */
+static uint64_t move_head(struct actuator *arm, uint64_t start, uint64_t end, uint64_t delay_ns)
 {
-	uint64_t arrival_ns = model->now_ns + platter_access_ns(&model->platter, model->place,
-								start, model->now_ns);
+	struct bioq_model *model = arm->model;
+	uint64_t leave_ns = model->now_ns + delay_ns;
 
-	model->started_ns = model->now_ns;
-	model->busy_until_ns = arrival_ns + (end - start);
-	model->place = end;
-	model->filling = nullptr;
-	model->linger_until_ns = 0;
+	if (model->spec.jitter_ns && platter_seek_ns(&arm->platter, arm->place, start))
+		leave_ns += bioq_random_below(&model->jitter_random, model->spec.jitter_ns);
+
+	uint64_t arrival_ns =
+		leave_ns + platter_access_ns(&arm->platter, arm->place, start, leave_ns);
+
+	arm->started_ns = model->now_ns;
+	arm->busy_until_ns = arrival_ns + (end - start);
+	model->busy_ns += arm->busy_until_ns - model->now_ns;
+	arm->place = end;
+	arm->filling = nullptr;
+	arm->linger_until_ns = 0;
 	return arrival_ns;
 }
 
-static void start_read(struct bioq_model *model, struct bioq_model_cmd *cmd)
+static void start_read(struct actuator *arm, struct bioq_model_cmd *cmd)
 {
-	struct read_segment *segment = find_segment(model, cmd);
+	struct read_segment *segment = find_segment(arm, cmd);
 	bool sequential = segment != nullptr;
-	bool returning = sequential && segment != model->filling;
+	bool returning = sequential && segment != arm->filling;
 
 	if (sequential && cmd->end <= segment->end) {
-		serve_from_buffer(model, segment, cmd);
+		serve_from_buffer(arm, segment, cmd);
 		return;
 	}
 	if (!sequential)
-		segment = recycle_segment(model, cmd->start);
+		segment = recycle_segment(arm, cmd->start);
 
-	uint64_t earlier_limit = segment == model->filling ? model->fill_limit : 0;
+	uint64_t earlier_limit = segment == arm->filling ? arm->fill_limit : 0;
 
-	use_segment(model, segment, cmd);
-	model->serving = cmd;
-	model->filling_ns = move_head(model, segment->end, cmd->end);
-	model->filling = segment;
-	model->fill_limit = place_after(model, cmd, model->spec.read_ahead_bytes);
+	use_segment(arm, segment, cmd);
+	arm->serving = cmd;
+	arm->filling_ns = move_head(arm, segment->end, cmd->end, 0);
+	arm->filling = segment;
+	arm->fill_limit = place_after(arm, cmd, arm->model->spec.read_ahead_bytes);
 	if (sequential) {
-		model->fill_limit = MAX(model->fill_limit, earlier_limit);
-		model->linger_until_ns =
-			model->busy_until_ns + model->spec.overhead_ns + model->spec.linger_ns;
+		arm->fill_limit = MAX(arm->fill_limit, earlier_limit);
+		arm->linger_until_ns = arm->busy_until_ns + arm->model->spec.overhead_ns +
+				       arm->model->spec.linger_ns;
 	}
 	if (returning) {
-		uint64_t prefetch_end = place_after(model, cmd, model->spec.prefetch_bytes);
+		uint64_t prefetch_end = place_after(arm, cmd, arm->model->spec.prefetch_bytes);
 
-		model->fill_limit = MAX(model->fill_limit, prefetch_end);
-		model->prefetch_until_ns = model->busy_until_ns + (prefetch_end - cmd->end);
+		arm->fill_limit = MAX(arm->fill_limit, prefetch_end);
+		arm->prefetch_until_ns = arm->busy_until_ns + (prefetch_end - cmd->end);
 	}
 }
 
-static void start_command(struct bioq_model *model, struct bioq_model_cmd *cmd)
+/* A shingled drive puts a scattered write in its media cache.  If that is full, it cleans first. */
+static void write_platter(struct actuator *arm, uint64_t start, uint64_t end)
 {
-	TAILQ_REMOVE(&model->for_head, cmd, link);
-	if (cmd->op == BIOQ_OP_READ) {
-		start_read(model, cmd);
+	struct bioq_model *model = arm->model;
+	const struct bioq_model_spec *spec = &model->spec;
+	uint64_t clean_ns = 0;
+
+	if (spec->smr_cache_extents && start != arm->written_to) {
+		model->smr_backlog_ns += spec->smr_clean_ns;
+		clean_ns = saturating_sub(model->smr_backlog_ns,
+					  spec->smr_cache_extents * spec->smr_clean_ns);
+		model->smr_backlog_ns -= clean_ns;
+	}
+	arm->written_to = end;
+	move_head(arm, start, end, clean_ns);
+}
+
+static void start_command(struct actuator *arm, struct bioq_model_cmd *cmd)
+{
+	uint64_t erase_ns = bioq_model_erase_ns(arm->model, cmd);
+
+	TAILQ_REMOVE(&arm->for_head, cmd, link);
+	arm->destaged_last = false;
+	if (cmd->step == BIOQ_OP_READ) {
+		start_read(arm, cmd);
 		return;
 	}
-	model->serving = cmd;
-	move_head(model, cmd->start, cmd->end);
+	arm->serving = cmd;
+	if (erase_ns)
+		move_head(arm, cmd->start, cmd->start, erase_ns);
+	else
+		write_platter(arm, cmd->start, cmd->end);
 }
 
-static void start_destaging(struct bioq_model *model, struct dirty_run *run)
+static void start_destaging(struct actuator *arm, struct extent *extent)
 {
-	uint64_t start = run->start;
-
-	model->destaging_bytes = MIN(run->bytes, DESTAGE_BYTES);
-	run->offset += model->destaging_bytes;
-	run->bytes -= model->destaging_bytes;
-	run->start = platter_place(&model->platter, run->offset);
-	move_head(model, start, run->start);
-	if (run->bytes == 0)
-		*run = model->runs[--model->run_count];
+	arm->destaged_last = true;
+	arm->destaging_bytes = MIN(extent->end_offset - extent->offset, DESTAGE_BYTES);
+	write_platter(arm, extent->place,
+		      platter_place(&arm->platter, extent->offset + arm->destaging_bytes));
+	bioq_extents_shorten(&arm->dirty, extent, arm->destaging_bytes);
 }
 
-static void add_to_cache(struct bioq_model *model, const struct bioq_model_cmd *cmd)
+static struct actuator *actuator_of(struct bioq_model *model, const struct bioq_model_cmd *cmd)
 {
-	uint64_t end = cmd->offset + cmd->bytes;
-	struct dirty_run *run = model->runs;
+	return &model->actuators[model->spec.actuators > 1 && cmd->offset >= model->actuator_bytes];
+}
 
-	while (run < model->runs + model->run_count &&
-	       cmd->offset - run->offset > run->bytes) /* unsigned: also if it starts before */
-		run++;
-	if (run == model->runs + model->run_count)
-		model->runs[model->run_count++] = (struct dirty_run){ cmd->start, cmd->offset, 0 };
-	if (end > run->offset + run->bytes) {
-		model->dirty_bytes += end - run->offset - run->bytes;
-		run->bytes = end - run->offset;
-	}
-	model->wrote_scattered |= cmd->offset != model->last_write_end;
-	model->last_write_end = end;
+static uint64_t dirty_bytes(const struct bioq_model *model)
+{
+	return model->pool.used_bytes + model->actuators[0].destaging_bytes +
+	       model->actuators[1].destaging_bytes;
 }
 
 static void fill_cache(struct bioq_model *model)
 {
 	struct bioq_model_cmd *cmd;
 
-	while ((cmd = TAILQ_FIRST(&model->for_room)) && model->run_count < DIRTY_RUNS_MAX &&
-	       model->dirty_bytes + cmd->bytes <= model->spec.write_cache_bytes) {
+	while ((cmd = TAILQ_FIRST(&model->for_room)) && !TAILQ_EMPTY(&model->pool.spare) &&
+	       dirty_bytes(model) + cmd->bytes <= model->spec.write_cache_bytes) {
 		TAILQ_REMOVE(&model->for_room, cmd, link);
-		add_to_cache(model, cmd);
+		bioq_extents_add(&actuator_of(model, cmd)->dirty, cmd->offset, cmd->bytes);
+		model->unflushed.count++;
+		model->unflushed.bytes += cmd->bytes;
+		model->unflushed.scattered |= cmd->offset != model->last_write_end;
+		model->last_write_end = cmd->offset + cmd->bytes;
 		bioq_model_answer(model, cmd, model->now_ns);
 	}
 }
 
 static bool cache_is_pressed(const struct bioq_model *model)
 {
-	return !TAILQ_EMPTY(&model->for_room) || model->run_count > DIRTY_RUNS_MAX / 4 * 3 ||
-	       model->dirty_bytes > model->spec.write_cache_bytes / 4 * 3;
+	return !TAILQ_EMPTY(&model->for_room) ||
+	       model->pool.used_count > model->spec.cache_extents * 3 / 4 ||
+	       dirty_bytes(model) > model->spec.write_cache_bytes / 4 * 3;
 }
 
-/* Whether `place` is cheaper to reach than the best so far; if so it becomes the best. */
-static bool beats(const struct bioq_model *model, struct choice *best, uint64_t place,
-		  uint64_t bonus_ns)
+/* Makes `candidate` the best if its place is cheaper to reach.  False if the seek alone rules it
+ * out. */
+static bool weigh(const struct actuator *arm, struct choice *best, struct choice candidate,
+		  uint64_t place)
 {
-	uint64_t seek_ns = platter_seek_ns(&model->platter, model->place, place);
-	int64_t cost_ns = (int64_t)seek_ns - (int64_t)bonus_ns;
+	uint64_t seek_ns = platter_seek_ns(&arm->platter, arm->place, place);
 
-	if (cost_ns >= best->cost_ns)
+	candidate.cost_ns += (int64_t)seek_ns;
+	if (candidate.cost_ns >= best->cost_ns)
 		return false;
-	if (!model->spec.sorts_by_seek || seek_ns == 0)
-		cost_ns +=
-			(int64_t)platter_wait_ns(&model->platter, place, model->now_ns + seek_ns);
-	if (place == model->place && cost_ns <= 0)
-		cost_ns = INT64_MIN;
-	if (cost_ns >= best->cost_ns)
-		return false;
-	*best = (struct choice){ .cost_ns = cost_ns };
+	if (!arm->model->spec.sorts_by_seek || seek_ns == 0)
+		candidate.cost_ns += (int64_t)platter_wait_ns(&arm->platter, place,
+							      arm->model->now_ns + seek_ns);
+	if (place == arm->place && candidate.cost_ns <= 0)
+		candidate.cost_ns = INT64_MIN;
+	if (candidate.cost_ns < best->cost_ns)
+		*best = candidate;
 	return true;
 }
 
-static void consider_commands(struct bioq_model *model, struct choice *best)
+static void consider_commands(const struct actuator *arm, struct choice *best)
 {
 	struct bioq_model_cmd *cmd;
 
-	TAILQ_FOREACH(cmd, &model->for_head, link)
-		if (beats(model, best, cmd->start,
-			  (model->now_ns - cmd->admitted_ns) / AGE_PER_BONUS))
-			best->cmd = cmd;
+	TAILQ_FOREACH(cmd, &arm->for_head, link) {
+		uint64_t bonus_ns = (arm->model->now_ns - cmd->admitted_ns) / AGE_PER_BONUS;
+
+		weigh(arm, best, (struct choice){ -(int64_t)bonus_ns, .cmd = cmd }, cmd->start);
+	}
 }
 
-static void consider_cache(struct bioq_model *model, struct choice *best)
+/* Looks outwards from the head, until the seek alone costs more than the best. */
+static void consider_cache(const struct actuator *arm, struct choice *best)
 {
-	for (unsigned i = 0; i < model->run_count; i++)
-		if (beats(model, best, model->runs[i].start, 0))
-			best->run = &model->runs[i];
+	struct extent *below = bioq_extents_before(&arm->dirty, arm->place);
+	struct extent *above = below ? TAILQ_NEXT(below, link) : TAILQ_FIRST(&arm->dirty.list);
+
+	for (unsigned i = 0; i < DESTAGE_CANDIDATES && (below || above); i++) {
+		if (below)
+			below = weigh(arm, best, (struct choice){ .extent = below }, below->place)
+					? TAILQ_PREV(below, extent_list, link)
+					: nullptr;
+		if (above)
+			above = weigh(arm, best, (struct choice){ .extent = above }, above->place)
+					? TAILQ_NEXT(above, link)
+					: nullptr;
+	}
 }
 
-static struct bioq_model_cmd *next_in_stream(const struct bioq_model *model)
+static struct bioq_model_cmd *next_in_stream(const struct actuator *arm)
 {
 	struct bioq_model_cmd *cmd, *lowest = nullptr;
 
-	TAILQ_FOREACH(cmd, &model->for_head, link)
-		if (continues(model, model->filling, cmd) &&
-		    (!lowest || cmd->start < lowest->start))
+	TAILQ_FOREACH(cmd, &arm->for_head, link)
+		if (continues(arm, arm->filling, cmd) && (!lowest || cmd->start < lowest->start))
 			lowest = cmd;
 	return lowest;
 }
@@ -253,106 +293,218 @@ static bool is_overdue(const struct bioq_model *model, const struct bioq_model_c
 }
 
 /* Lingering is pointless when the stream's next command could not get in. */
-static uint64_t head_kept_until_ns(const struct bioq_model *model)
+static uint64_t head_kept_until_ns(const struct actuator *arm)
 {
+	const struct bioq_model *model = arm->model;
 	bool room = model->inside < model->spec.depth || !TAILQ_EMPTY(&model->answering);
 
 	if (room && model->spec.depth > 1 && model->spec.linger_ns && !model->flush)
-		return MAX(model->prefetch_until_ns, model->linger_until_ns);
-	return model->prefetch_until_ns;
+		return MAX(arm->prefetch_until_ns, arm->linger_until_ns);
+	return arm->prefetch_until_ns;
 }
 
-static struct choice choose(struct bioq_model *model)
+/* Whether until_ns is still to come.  If so, the firmware runs again then. */
+static bool waits_until(struct bioq_model *model, uint64_t until_ns)
 {
-	struct choice best = { .cost_ns = INT64_MAX };
-	struct bioq_model_cmd *oldest = TAILQ_FIRST(&model->for_head);
-	struct bioq_model_cmd *write = TAILQ_FIRST(&model->for_room);
+	if (model->now_ns >= until_ns)
+		return false;
+	model->rethink_ns = MIN(model->rethink_ns, until_ns);
+	return true;
+}
 
-	if (!oldest && model->run_count == 0)
+/* Whether a head with no command to serve may write back. */
+static bool writeback_is_due(struct bioq_model *model)
+{
+	uint64_t delay_ns = model->spec.writeback_delay_ns;
+
+	return !delay_ns || model->flush || !waits_until(model, model->bus_free_ns + delay_ns);
+}
+
+static struct choice choose(struct actuator *arm)
+{
+	struct bioq_model *model = arm->model;
+	struct choice best = { .cost_ns = INT64_MAX };
+	struct bioq_model_cmd *oldest = TAILQ_FIRST(&arm->for_head);
+	struct bioq_model_cmd *write = TAILQ_FIRST(&model->for_room);
+	bool dirty = !TAILQ_EMPTY(&arm->dirty.list);
+	bool pressed = dirty && cache_is_pressed(model);
+
+	if ((!oldest && !dirty) || waits_until(model, model->held_until_ns))
 		return best;
-	if (model->now_ns >= model->prefetch_until_ns) {
-		if (is_overdue(model, write) &&
-		    (!oldest || write->admitted_ns < oldest->admitted_ns)) {
-			consider_cache(model, &best);
+	if (model->now_ns >= arm->prefetch_until_ns) {
+		bool cache_first =
+			model->spec.alternates
+				? !arm->destaged_last
+				: is_overdue(model, write) &&
+					  (!oldest || write->admitted_ns < oldest->admitted_ns);
+
+		if (pressed && cache_first) {
+			consider_cache(arm, &best);
 			return best;
 		}
 		if (is_overdue(model, oldest))
 			return (struct choice){ .cmd = oldest };
 	}
-	best.cmd = next_in_stream(model);
-	if (best.cmd)
+	best.cmd = next_in_stream(arm);
+	if (best.cmd || waits_until(model, head_kept_until_ns(arm)))
 		return best;
-	if (model->now_ns < head_kept_until_ns(model)) {
-		model->rethink_ns = head_kept_until_ns(model);
-		return best;
-	}
-	consider_commands(model, &best);
-	if (!oldest || cache_is_pressed(model))
-		consider_cache(model, &best);
+	consider_commands(arm, &best);
+	if (oldest ? pressed && !model->spec.alternates : pressed || writeback_is_due(model))
+		consider_cache(arm, &best);
 	return best;
 }
 
-static void release_head(struct bioq_model *model)
+static void release_head(struct actuator *arm)
 {
-	if (model->serving)
-		bioq_model_answer(model, model->serving, model->started_ns);
-	model->dirty_bytes -= model->destaging_bytes;
-	model->destaging_bytes = 0;
-	model->serving = nullptr;
-	model->busy_until_ns = BIOQ_NEVER;
+	if (arm->serving)
+		bioq_model_answer(arm->model, arm->serving, arm->started_ns);
+	arm->destaging_bytes = 0;
+	arm->serving = nullptr;
+	arm->busy_until_ns = BIOQ_NEVER;
 }
 
-static void finish_flush(struct bioq_model *model)
+/* What a flush costs once it has no more to write back. */
+static uint64_t flush_cost_ns(const struct bioq_model *model)
 {
-	uint64_t extra_ns = model->wrote_scattered ? model->spec.flush_ns : 0;
+	const struct bioq_model_spec *spec = &model->spec;
+	const struct unflushed *unflushed = &model->unflushed;
+	uint64_t cost_ns = (unflushed->count ? spec->flush_base_ns : 0) +
+			   (unflushed->scattered ? spec->flush_ns : 0);
 
-	bioq_model_answer(model, model->flush, model->now_ns + extra_ns);
+	if (spec->flush_log_ns)
+		cost_ns += MIN(unflushed->count, model->pool.used_count) * spec->flush_log_ns +
+			   MIN(unflushed->bytes, model->pool.used_bytes) * NS_PER_S /
+				   spec->outer_bytes_per_s;
+	return cost_ns;
+}
+
+static void finish_flush_if_done(struct bioq_model *model)
+{
+	/* A flush that logs waits only for the writes under the heads. */
+	if (!model->flush ||
+	    dirty_bytes(model) > (model->spec.flush_log_ns ? model->pool.used_bytes : 0))
+		return;
+
+	uint64_t cost_ns = flush_cost_ns(model);
+
+	model->busy_ns += cost_ns * model->spec.actuators;
+	model->held_until_ns = MAX(model->held_until_ns, model->now_ns) + cost_ns;
+	bioq_model_answer(model, model->flush, model->held_until_ns);
 	model->flush = nullptr;
-	model->wrote_scattered = false;
+	model->unflushed = (struct unflushed){};
+}
+
+/* Stalls come by the clock, so that every load on one seed meets the same ones. */
+static void begin_stalls(struct bioq_model *model)
+{
+	const struct bioq_model_spec *spec = &model->spec;
+
+	while (model->next_stall_ns <= model->now_ns) {
+		uint64_t end_ns = model->next_stall_ns +
+				  bioq_random_below(&model->stall_random, spec->stall_ns);
+
+		model->held_until_ns = MAX(model->held_until_ns, end_ns);
+		model->next_stall_ns +=
+			1 + bioq_random_below(&model->stall_random, 2 * spec->stall_interval_ns);
+	}
+}
+
+static void start_work(struct actuator *arm)
+{
+	while (arm->busy_until_ns == BIOQ_NEVER) {
+		struct choice choice = choose(arm);
+
+		if (choice.cmd)
+			start_command(arm, choice.cmd);
+		else if (choice.extent)
+			start_destaging(arm, choice.extent);
+		else
+			return;
+	}
+	waits_until(arm->model, MAX(arm->busy_until_ns, arm->model->now_ns + 1));
 }
 
 void bioq_firmware_run(struct bioq_model *model)
 {
-	read_ahead_until_now(model);
-	if (model->busy_until_ns <= model->now_ns)
-		release_head(model);
-	fill_cache(model);
-	if (model->flush && model->dirty_bytes == 0)
-		finish_flush(model);
+	struct actuator *end = model->actuators + model->spec.actuators;
 
-	while (model->busy_until_ns == BIOQ_NEVER) {
-		struct choice choice = choose(model);
-
-		if (choice.cmd)
-			start_command(model, choice.cmd);
-		else if (choice.run)
-			start_destaging(model, choice.run);
-		else
-			break;
+	begin_stalls(model);
+	for (struct actuator *arm = model->actuators; arm < end; arm++) {
+		read_ahead_until_now(arm);
+		if (arm->busy_until_ns <= model->now_ns)
+			release_head(arm);
 	}
+	fill_cache(model);
+	finish_flush_if_done(model);
+	if (model->flush && model->spec.flush_log_ns) {
+		for (struct actuator *arm = model->actuators; arm < end; arm++)
+			waits_until(model, arm->busy_until_ns);
+		return;
+	}
+	for (struct actuator *arm = model->actuators; arm < end; arm++)
+		start_work(arm);
+}
+
+/* A shingled drive cleans its media cache once the host has left it alone for a second. */
+static void clean_while_idle(struct bioq_model *model)
+{
+	if (model->inside == 1 && dirty_bytes(model) == 0)
+		model->smr_backlog_ns = saturating_sub(
+			model->smr_backlog_ns,
+			saturating_sub(model->now_ns, model->bus_free_ns + NS_PER_S));
 }
 
 void bioq_firmware_accept(struct bioq_model *model, struct bioq_model_cmd *cmd)
 {
-	if (cmd->op == BIOQ_OP_FLUSH) {
+	bool erases = bioq_model_erase_ns(model, cmd) > 0;
+
+	clean_while_idle(model);
+	if (cmd->step == BIOQ_OP_FLUSH) {
 		model->flush = cmd;
 		return;
 	}
-	if (cmd->op == BIOQ_OP_TRIM || cmd->op == BIOQ_OP_EXTENTS) {
+	if ((cmd->step == BIOQ_OP_TRIM && !erases) || cmd->step == BIOQ_OP_EXTENTS) {
 		bioq_model_answer(model, cmd, model->now_ns);
 		return;
 	}
-	cmd->start = platter_place(&model->platter, cmd->offset);
-	cmd->end = place_after(model, cmd, 0);
-	read_ahead_until_now(model);
 
-	struct read_segment *segment = find_segment(model, cmd);
+	struct actuator *arm = actuator_of(model, cmd);
+
+	cmd->start = platter_place(&arm->platter, cmd->offset);
+	cmd->end = place_after(arm, cmd, 0);
+	read_ahead_until_now(arm);
+
+	struct read_segment *segment = cmd->step == BIOQ_OP_READ ? find_segment(arm, cmd) : nullptr;
 
 	if (segment && cmd->end <= segment->end)
-		serve_from_buffer(model, segment, cmd);
-	else if (cmd->op != BIOQ_OP_READ && !cmd->fua &&
+		serve_from_buffer(arm, segment, cmd);
+	else if (cmd->step != BIOQ_OP_READ && !erases && !(cmd->fua && model->spec.native_fua) &&
 		 cmd->bytes <= model->spec.write_cache_bytes)
 		TAILQ_INSERT_TAIL(&model->for_room, cmd, link);
 	else
-		TAILQ_INSERT_TAIL(&model->for_head, cmd, link);
+		TAILQ_INSERT_TAIL(&arm->for_head, cmd, link);
+}
+
+void bioq_firmware_init(struct bioq_model *model)
+{
+	const struct bioq_model_spec *spec = &model->spec;
+
+	model->actuator_bytes = spec->size_bytes / spec->actuators;
+	model->stall_random = spec->seed;
+	model->jitter_random = ~spec->seed;
+	model->next_stall_ns = spec->stall_ns ? spec->stall_interval_ns : BIOQ_NEVER;
+	TAILQ_INIT(&model->for_room);
+	TAILQ_INIT(&model->pool.spare);
+	for (uint64_t i = 0; i < spec->cache_extents; i++)
+		TAILQ_INSERT_TAIL(&model->pool.spare, &model->extents[i], link);
+	for (uint64_t i = 0; i < spec->actuators; i++) {
+		struct actuator *arm = &model->actuators[i];
+
+		arm->model = model;
+		arm->busy_until_ns = BIOQ_NEVER;
+		arm->dirty = (struct extent_set){ .pool = &model->pool, .platter = &arm->platter };
+		TAILQ_INIT(&arm->dirty.list);
+		TAILQ_INIT(&arm->for_head);
+		platter_init(&arm->platter, spec, i * model->actuator_bytes, model->actuator_bytes);
+	}
 }

@@ -9,20 +9,18 @@
 
 struct bioq_model *bioq_model_new(const struct bioq_model_spec *spec)
 {
-	struct bioq_model *model = calloc(1, sizeof(*model));
+	struct bioq_model *model =
+		calloc(1, sizeof(*model) + spec->cache_extents * sizeof(*model->extents));
 
 	if (!model)
 		return nullptr;
 	model->spec = *spec;
 	model->rethink_ns = BIOQ_NEVER;
-	model->busy_until_ns = BIOQ_NEVER;
 	TAILQ_INIT(&model->outside);
 	TAILQ_INIT(&model->answering);
 	TAILQ_INIT(&model->finished);
-	TAILQ_INIT(&model->for_head);
-	TAILQ_INIT(&model->for_room);
 	if (spec->rpm)
-		platter_init(&model->platter, spec);
+		bioq_firmware_init(model);
 	return model;
 }
 
@@ -33,9 +31,26 @@ void bioq_model_free(struct bioq_model *model)
 
 static uint64_t transfer_ns(const struct bioq_model_cmd *cmd, uint64_t bytes_per_s)
 {
-	if (!bioq_op_moves_data(cmd->op))
+	if (!bioq_op_moves_data(cmd->step))
 		return 0;
 	return (uint64_t)((double)cmd->bytes * NS_PER_S / (double)bytes_per_s);
+}
+
+static uint64_t overhead_ns(const struct bioq_model *model, const struct bioq_model_cmd *cmd)
+{
+	uint64_t piece_bytes = model->spec.max_transfer_bytes;
+
+	if (!piece_bytes || !bioq_op_moves_data(cmd->step))
+		return model->spec.overhead_ns;
+	return model->spec.overhead_ns * howmany(cmd->bytes, piece_bytes);
+}
+
+uint64_t bioq_model_erase_ns(const struct bioq_model *model, const struct bioq_model_cmd *cmd)
+{
+	if (cmd->step == BIOQ_OP_ZERO && model->spec.zero_bytes_per_s)
+		return (uint64_t)((double)cmd->bytes * NS_PER_S /
+				  (double)model->spec.zero_bytes_per_s);
+	return cmd->step == BIOQ_OP_TRIM ? model->spec.trim_ns : 0;
 }
 
 void bioq_model_answer(struct bioq_model *model, struct bioq_model_cmd *cmd, uint64_t from_ns)
@@ -43,7 +58,7 @@ void bioq_model_answer(struct bioq_model *model, struct bioq_model_cmd *cmd, uin
 	uint64_t moved_ns =
 		MAX(from_ns, model->bus_free_ns) + transfer_ns(cmd, model->spec.bus_bytes_per_s);
 
-	model->bus_free_ns = MAX(moved_ns, model->now_ns) + model->spec.overhead_ns;
+	model->bus_free_ns = MAX(moved_ns, model->now_ns) + overhead_ns(model, cmd);
 	cmd->done_ns = model->bus_free_ns;
 	TAILQ_INSERT_TAIL(&model->answering, cmd, link);
 }
@@ -53,7 +68,8 @@ static void serve_from_flash(struct bioq_model *model, struct bioq_model_cmd *cm
 {
 	uint64_t bytes_per_s = MIN(model->spec.outer_bytes_per_s, model->spec.bus_bytes_per_s);
 
-	model->bus_free_ns = MAX(model->now_ns, model->bus_free_ns) + transfer_ns(cmd, bytes_per_s);
+	model->bus_free_ns = MAX(model->now_ns, model->bus_free_ns) +
+			     transfer_ns(cmd, bytes_per_s) + bioq_model_erase_ns(model, cmd);
 	cmd->done_ns = model->bus_free_ns + model->spec.overhead_ns;
 	TAILQ_INSERT_TAIL(&model->answering, cmd, link);
 }
@@ -64,7 +80,12 @@ static void retire(struct bioq_model *model)
 
 	while ((cmd = TAILQ_FIRST(&model->answering)) && cmd->done_ns <= model->now_ns) {
 		TAILQ_REMOVE(&model->answering, cmd, link);
-		TAILQ_INSERT_TAIL(&model->finished, cmd, link);
+		if (cmd->fua && !model->spec.native_fua && bioq_op_modifies(cmd->step)) {
+			cmd->step = BIOQ_OP_FLUSH;
+			TAILQ_INSERT_TAIL(&model->outside, cmd, link);
+		} else {
+			TAILQ_INSERT_TAIL(&model->finished, cmd, link);
+		}
 		model->inside--;
 		model->flushing = false;
 	}
@@ -72,7 +93,7 @@ static void retire(struct bioq_model *model)
 
 static bool may_enter(const struct bioq_model *model, const struct bioq_model_cmd *cmd)
 {
-	if (cmd->op == BIOQ_OP_FLUSH || model->flushing)
+	if (cmd->step == BIOQ_OP_FLUSH || model->flushing)
 		return model->inside == 0;
 	return model->inside < model->spec.depth;
 }
@@ -84,7 +105,7 @@ static void admit(struct bioq_model *model)
 	while ((cmd = TAILQ_FIRST(&model->outside)) && may_enter(model, cmd)) {
 		TAILQ_REMOVE(&model->outside, cmd, link);
 		model->inside++;
-		model->flushing = cmd->op == BIOQ_OP_FLUSH;
+		model->flushing = cmd->step == BIOQ_OP_FLUSH;
 		cmd->admitted_ns = model->now_ns;
 		if (model->spec.rpm)
 			bioq_firmware_accept(model, cmd);
@@ -105,7 +126,7 @@ static void act(struct bioq_model *model)
 static uint64_t next_event_ns(const struct bioq_model *model)
 {
 	const struct bioq_model_cmd *cmd = TAILQ_FIRST(&model->answering);
-	uint64_t next_ns = MIN(model->rethink_ns, model->busy_until_ns);
+	uint64_t next_ns = model->rethink_ns;
 
 	if (cmd)
 		next_ns = MIN(next_ns, cmd->done_ns);
@@ -126,6 +147,7 @@ static void catch_up(struct bioq_model *model, uint64_t now_ns)
 void bioq_model_submit(struct bioq_model *model, struct bioq_model_cmd *cmd, uint64_t now_ns)
 {
 	catch_up(model, now_ns);
+	cmd->step = cmd->op;
 	TAILQ_INSERT_TAIL(&model->outside, cmd, link);
 	if (model->now_ns >= model->frozen_until_ns)
 		act(model);
@@ -149,6 +171,11 @@ struct bioq_model_cmd *bioq_model_reap(struct bioq_model *model, uint64_t now_ns
 	if (cmd)
 		TAILQ_REMOVE(&model->finished, cmd, link);
 	return cmd;
+}
+
+uint64_t bioq_model_busy_ns(const struct bioq_model *model)
+{
+	return model->busy_ns / model->spec.actuators;
 }
 
 void bioq_model_freeze(struct bioq_model *model, uint64_t until_ns)

@@ -22,6 +22,26 @@ struct bioq_model_spec {
 	uint64_t write_cache_bytes; /* 0: off */
 	uint64_t flush_ns;	    /* added to a flush that follows scattered writes */
 	bool sorts_by_seek;	    /* the firmware chooses by distance alone, blind to rotation */
+	uint64_t actuators;	    /* each has its own head, for an equal part of the offsets */
+	uint64_t max_transfer_bytes; /* a bridge pays the overhead for each such piece; 0: no bridge
+				      */
+
+	uint64_t cache_extents;	     /* the most separate writes in the cache */
+	uint64_t writeback_delay_ns; /* of quiet, before a cache with room is written back */
+	bool alternates;	     /* a full cache and the waiting commands take turns */
+	uint64_t flush_base_ns;	     /* added to a flush that follows any write */
+	uint64_t flush_log_ns; /* not 0: a flush only logs the new writes, at this cost each */
+	bool native_fua;       /* without it, FUA is a write and then a whole flush */
+
+	uint64_t smr_cache_extents; /* scattered writes that the media cache holds; 0: not SMR */
+	uint64_t smr_clean_ns;	    /* to make room there for one more */
+	uint64_t trim_ns;	    /* 0: a trim needs no head */
+	uint64_t zero_bytes_per_s;  /* 0: zeroes are written like data */
+
+	uint64_t jitter_ns; /* a seek takes up to this much longer than the firmware expects */
+	uint64_t stall_ns;  /* the longest stall; 0: none */
+	uint64_t stall_interval_ns; /* the mean time between two */
+	uint64_t seed;		    /* of jitter and stalls */
 };
 
 struct bioq_model_cmd {
@@ -32,7 +52,8 @@ struct bioq_model_cmd {
 	uint64_t bytes;
 
 	/* The model's. */
-	uint64_t start; /* see platter.h */
+	enum bioq_op step; /* `op`, and then a flush if that must stand in for FUA */
+	uint64_t start;	   /* see platter.h */
 	uint64_t end;
 	uint64_t admitted_ns;
 	uint64_t done_ns;
@@ -42,7 +63,7 @@ struct bioq_model_cmd {
 struct bioq_model;
 struct bioq_setting;
 
-/* Reads "PROFILE[,KEY=VALUE]...".  Profiles: nearline, nearline-noncq, desktop, ssd. */
+/* Reads "PROFILE[,KEY=VALUE]...".  docs/backends.md lists the profiles and keys. */
 int bioq_model_spec_parse(struct bioq_model_spec *spec, const char *text, struct bioq_error *error);
 
 /* The same, with more keys allowed: `more` ends with a nullptr key, and describes `values`. */
@@ -63,6 +84,9 @@ uint64_t bioq_model_next_ns(const struct bioq_model *model);
 
 /* Runs the drive up to now_ns, and returns a command finished by then.  Call it until nullptr. */
 struct bioq_model_cmd *bioq_model_reap(struct bioq_model *model, uint64_t now_ns);
+
+/* The time so far that the heads have worked, as a mean over the actuators. */
+uint64_t bioq_model_busy_ns(const struct bioq_model *model);
 
 /* The drive does nothing until then, as in a spin-up or an error recovery. */
 void bioq_model_freeze(struct bioq_model *model, uint64_t until_ns);

@@ -11,6 +11,7 @@
 #include "lib/model/model.h"
 
 struct platter {
+	uint64_t first_offset;
 	uint64_t turn_ns;
 	double outer_bytes_per_ns;
 	double slowing; /* how much the square of the rate falls with each byte */
@@ -22,22 +23,26 @@ struct platter {
 static inline uint64_t platter_place(const struct platter *platter, uint64_t offset)
 {
 	double outer = platter->outer_bytes_per_ns;
-	double rate = sqrt(fmax(outer * outer - platter->slowing * (double)offset, 0));
+	double bytes = (double)(offset - platter->first_offset);
+	double rate = sqrt(MAX(outer * outer - platter->slowing * bytes, 0.0));
 
-	return (uint64_t)(2 * (double)offset / (outer + rate));
+	return (uint64_t)(2 * bytes / (outer + rate));
 }
 
-static inline void platter_init(struct platter *platter, const struct bioq_model_spec *spec)
+/* The surfaces under one actuator, which hold `bytes` from first_offset on. */
+static inline void platter_init(struct platter *platter, const struct bioq_model_spec *spec,
+				uint64_t first_offset, uint64_t bytes)
 {
 	double outer = (double)spec->outer_bytes_per_s / NS_PER_S;
 	double inner = (double)spec->inner_bytes_per_s / NS_PER_S;
 
+	platter->first_offset = first_offset;
 	platter->turn_ns = 60 * NS_PER_S / spec->rpm;
 	platter->outer_bytes_per_ns = outer;
-	platter->slowing = (outer * outer - inner * inner) / (double)spec->size_bytes;
+	platter->slowing = (outer * outer - inner * inner) / (double)bytes;
 	platter->seek_min_ns = (double)spec->seek_min_ns;
 	platter->seek_scale = (double)(spec->seek_max_ns - spec->seek_min_ns) /
-			      sqrt((double)platter_place(platter, spec->size_bytes) + 1);
+			      sqrt((double)platter_place(platter, first_offset + bytes) + 1);
 }
 
 /* The arm speeds up for half of the way and brakes for the rest: hence the square root. */

@@ -2,60 +2,58 @@
 #include <bsd/string.h>
 #include <ctype.h>
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 
-#include "lib/model/model.h"
+#include "lib/model/mechanism.h"
 #include "lib/settings/table.h"
 
-#define MB UINT64_C(1000000)
+/* What holds unless a profile says otherwise. */
+static const char defaults[] = "sector=512,bus_rate=550MB/s,depth=32,actuators=1,cache_extents=256,"
+			       "smr_clean=600ms,stall_interval=10s";
 
 /* After a Seagate Exos X18. */
 #define NEARLINE                                                                                   \
-	.size_bytes = 16 * TIB, .sector_bytes = 512, .rpm = 7200, .seek_min_ns = 700 * NS_PER_US,  \
-	.seek_max_ns = 14300 * NS_PER_US, .outer_bytes_per_s = 277 * MB,                           \
-	.inner_bytes_per_s = 133 * MB, .bus_bytes_per_s = 550 * MB, .overhead_ns = 40 * NS_PER_US, \
-	.age_limit_ns = 2600 * NS_PER_MS, .linger_ns = NS_PER_MS, .read_ahead_bytes = 2 * MIB,     \
-	.write_cache_bytes = 64 * MIB, .flush_ns = 19 * NS_PER_MS
+	"size=16T,rpm=7200,seek_min=0.7ms,seek_max=14.3ms,outer_rate=277MB/s,inner_rate=133MB/s,"  \
+	"overhead=40us,age_limit=2.6s,linger=1ms,read_ahead=2M,write_cache=64M,flush=19ms,fua=yes"
+
+/* A 5400 rpm disk. */
+#define ARCHIVE                                                                                    \
+	"size=4T,rpm=5400,seek_min=1.5ms,seek_max=20ms,overhead=60us,age_limit=1.5s,"              \
+	"read_ahead=1M,write_cache=32M"
 
 static const struct profile {
 	const char *name;
-	struct bioq_model_spec spec;
+	const char *keys;
 } profiles[] = {
-	{ "nearline", { NEARLINE, .depth = 32 } },
-	{ "nearline-noncq", { NEARLINE, .depth = 1 } },
+	{ "nearline", NEARLINE },
+	{ "nearline-noncq", NEARLINE ",depth=1" },
 	/* After a Seagate ST2000DM006. */
-	{ "desktop",
-	  { .size_bytes = 2 * TIB,
-	    .sector_bytes = 512,
-	    .rpm = 7200,
-	    .seek_min_ns = 3500 * NS_PER_US,
-	    .seek_max_ns = 21 * NS_PER_MS,
-	    .outer_bytes_per_s = 143 * MB,
-	    .inner_bytes_per_s = 75 * MB,
-	    .bus_bytes_per_s = 550 * MB,
-	    .overhead_ns = 60 * NS_PER_US,
-	    .depth = 32,
-	    .age_limit_ns = 1500 * NS_PER_MS,
-	    .read_ahead_bytes = MIB,
-	    .write_cache_bytes = 16 * MIB,
-	    .sorts_by_seek = true } },
+	{ "desktop", "size=2T,rpm=7200,seek_min=3.5ms,seek_max=21ms,outer_rate=143MB/s,"
+		     "inner_rate=75MB/s,overhead=60us,age_limit=1.5s,read_ahead=1M,write_cache=16M,"
+		     "sort_by_seek=yes,fua=yes" },
 	{ "ssd",
-	  { .size_bytes = TIB,
-	    .sector_bytes = 512,
-	    .outer_bytes_per_s = 550 * MB,
-	    .inner_bytes_per_s = 550 * MB,
-	    .bus_bytes_per_s = 550 * MB,
-	    .overhead_ns = 90 * NS_PER_US,
-	    .depth = 32,
-	    .age_limit_ns = BIOQ_NEVER,
-	    .write_cache_bytes = 64 * MIB } },
+	  "size=1T,outer_rate=550MB/s,inner_rate=550MB/s,overhead=90us,write_cache=64M,fua=yes" },
+	{ "sata", NEARLINE ",fua=no" },
+	{ "sas", NEARLINE ",bus_rate=1200MB/s,depth=64" },
+	{ "dual-actuator", NEARLINE ",bus_rate=1200MB/s,depth=64,actuators=2" },
+	/* After an 8 TB nearline SATA disk. */
+	{ "lazy", NEARLINE ",fua=no,size=8T,outer_rate=205MB/s,inner_rate=100MB/s,age_limit=0.5s,"
+			   "write_cache=81M,cache_extents=5400,writeback_delay=50ms,flush=0s,"
+			   "flush_base=10ms,flush_log=75us" },
+	{ "alternating", NEARLINE ",fua=no,age_limit=0.5s,cache_extents=3000,alternate=yes" },
+	{ "smr", ARCHIVE
+	  ",outer_rate=190MB/s,inner_rate=90MB/s,flush_base=60ms,smr_cache=2000,trim=20ms" },
+	{ "usb", ARCHIVE ",outer_rate=130MB/s,inner_rate=60MB/s,depth=1,bus_rate=400MB/s,"
+			 "overhead=300us,max_transfer=1M,flush_base=100ms" },
 };
 
 #define KEY(name, member, kind, least, most)                                                       \
 	.key = (name), .member_offset = offsetof(struct bioq_model_spec, member),                  \
-	.member_bytes = sizeof(uint64_t), .type = BIOQ_TYPE_##kind, .min = (least), .max = (most)
+	.member_bytes = sizeof((struct bioq_model_spec){}.member), .type = BIOQ_TYPE_##kind,       \
+	.min = (least), .max = (most)
 
-#define HOUR_NS (3600 * NS_PER_S)
+constexpr uint64_t HOUR_NS = 3600 * NS_PER_S;
 
 static const struct bioq_setting keys[] = {
 	{ KEY("size", size_bytes, BYTES, 4 * KIB, 1024 * TIB) },
@@ -74,6 +72,23 @@ static const struct bioq_setting keys[] = {
 	{ KEY("prefetch", prefetch_bytes, BYTES, 0, GIB) },
 	{ KEY("write_cache", write_cache_bytes, BYTES, 0, GIB) },
 	{ KEY("flush", flush_ns, DURATION, 0, HOUR_NS) },
+	{ KEY("flush_base", flush_base_ns, DURATION, 0, HOUR_NS) },
+	{ KEY("flush_log", flush_log_ns, DURATION, 0, NS_PER_S) },
+	{ KEY("fua", native_fua, BOOL, 0, 0) },
+	{ KEY("cache_extents", cache_extents, COUNT, 1, 65536) },
+	{ KEY("writeback_delay", writeback_delay_ns, DURATION, 0, HOUR_NS) },
+	{ KEY("alternate", alternates, BOOL, 0, 0) },
+	{ KEY("sort_by_seek", sorts_by_seek, BOOL, 0, 0) },
+	{ KEY("actuators", actuators, COUNT, 1, ACTUATORS_MAX) },
+	{ KEY("max_transfer", max_transfer_bytes, BYTES, 0, GIB) },
+	{ KEY("smr_cache", smr_cache_extents, COUNT, 0, 10000000) },
+	{ KEY("smr_clean", smr_clean_ns, DURATION, 0, 60 * NS_PER_S) },
+	{ KEY("trim", trim_ns, DURATION, 0, HOUR_NS) },
+	{ KEY("zero_rate", zero_bytes_per_s, RATE, MIB, 64 * GIB), .unset_word = "write" },
+	{ KEY("jitter", jitter_ns, DURATION, 0, NS_PER_S) },
+	{ KEY("stall", stall_ns, DURATION, 0, HOUR_NS) },
+	{ KEY("stall_interval", stall_interval_ns, DURATION, 100 * NS_PER_MS, HOUR_NS) },
+	{ KEY("seed", seed, COUNT, 0, UINT32_MAX) },
 	{},
 };
 
@@ -96,21 +111,6 @@ static void list_name(char *list, size_t size, const char *name)
 	strlcat(list, name, size);
 }
 
-static int load_profile(struct bioq_model_spec *spec, const char *name, struct bioq_error *error)
-{
-	char known[128] = "";
-
-	for (size_t i = 0; i < ARRAY_SIZE(profiles); i++) {
-		if (strcasecmp(name, profiles[i].name) == 0) {
-			*spec = profiles[i].spec;
-			return 0;
-		}
-		list_name(known, sizeof(known), profiles[i].name);
-	}
-	return bioq_fail(error, -EINVAL, "there is no drive model \"%s\"; use one of %s", name,
-			 known);
-}
-
 /* Adds the keys that it passes over to `known`. */
 static const struct bioq_setting *find_key(const struct bioq_setting *table, const char *name,
 					   char *known, size_t size)
@@ -128,7 +128,7 @@ static int assign(struct bioq_model_spec *spec, char *assignment, const struct b
 {
 	const char *name = next_item(&assignment, "=");
 	const struct bioq_setting *key;
-	char known[384] = "";
+	char known[640] = "";
 
 	if (!assignment)
 		return bioq_fail(error, -EINVAL, "\"%s\" has no value; write KEY=VALUE", name);
@@ -137,6 +137,32 @@ static int assign(struct bioq_model_spec *spec, char *assignment, const struct b
 	if ((key = find_key(more, name, known, sizeof(known))))
 		return bioq_setting_parse(key, values, next_item(&assignment, ""), error);
 	return bioq_fail(error, -EINVAL, "a drive model has no key \"%s\"; use one of %s", name,
+			 known);
+}
+
+static int assign_all(struct bioq_model_spec *spec, char *list, const struct bioq_setting *more,
+		      void *values, struct bioq_error *error)
+{
+	int code = 0;
+
+	while (code == 0 && list)
+		code = assign(spec, next_item(&list, ","), more, values, error);
+	return code;
+}
+
+static int load_profile(struct bioq_model_spec *spec, const char *name, struct bioq_error *error)
+{
+	char known[128] = "", text[BIOQ_TEXT_SIZE];
+
+	for (size_t i = 0; i < ARRAY_SIZE(profiles); i++) {
+		if (strcasecmp(name, profiles[i].name) == 0) {
+			*spec = (struct bioq_model_spec){};
+			snprintf(text, sizeof(text), "%s,%s", defaults, profiles[i].keys);
+			return assign_all(spec, text, nullptr, nullptr, error);
+		}
+		list_name(known, sizeof(known), profiles[i].name);
+	}
+	return bioq_fail(error, -EINVAL, "there is no drive model \"%s\"; use one of %s", name,
 			 known);
 }
 
@@ -165,8 +191,8 @@ int bioq_model_spec_parse_with(struct bioq_model_spec *spec, const char *text,
 
 	int code = load_profile(spec, next_item(&rest, ","), error);
 
-	while (code == 0 && rest)
-		code = assign(spec, next_item(&rest, ","), more, values, error);
+	if (code == 0)
+		code = assign_all(spec, rest, more, values, error);
 	if (code < 0)
 		return code;
 	if (spec->age_limit_ns == 0)

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "lib/random.h"
+
 struct bioq_sim *bioq_sim_new(const struct bioq_model_spec *spec,
 			      const struct bioq_drive_settings *settings,
 			      const struct bioq_sim_hooks *hooks)
@@ -58,7 +60,7 @@ static void finish_done(struct bioq_sim *sim)
 
 	while ((as = bioq_model_reap(sim->model, sim->now_ns))) {
 		slot = container_of(as, struct bioq_sim_slot, as);
-		slot->back_ns = sim->now_ns + sim->path_ns;
+		slot->back_ns = sim->now_ns + sim->host.path_ns;
 		TAILQ_INSERT_TAIL(&sim->returning, slot, link);
 	}
 	while ((slot = TAILQ_FIRST(&sim->returning)) && slot->back_ns <= sim->now_ns) {
@@ -71,18 +73,51 @@ static void finish_done(struct bioq_sim *sim)
 	}
 }
 
+static uint64_t timer_ns(struct bioq_sim *sim)
+{
+	uint64_t wake_ns = bioq_sched_wake_ns(sim->sched);
+
+	if (!sim->host.timer_slack_ns || wake_ns == BIOQ_NEVER || wake_ns <= sim->now_ns)
+		return wake_ns;
+	if (wake_ns != sim->timer_set_ns) {
+		sim->timer_set_ns = wake_ns;
+		sim->timer_fires_ns =
+			wake_ns + bioq_random_below(&sim->host.random, sim->host.timer_slack_ns);
+	}
+	return sim->timer_fires_ns;
+}
+
+/* The first moment from due_ns on at which bioqd has the processor. */
+static uint64_t when_running_ns(struct bioq_sim *sim, uint64_t due_ns)
+{
+	struct bioq_sim_host *host = &sim->host;
+
+	if (!host->preempted_ns)
+		return due_ns;
+	while (sim->preempted_until_ns < due_ns) {
+		/* Seeded by the time, so that every load meets the same preemptions. */
+		uint64_t random = sim->preempted_until_ns;
+
+		sim->preempted_from_ns = sim->preempted_until_ns + 1 +
+					 bioq_random_below(&random, host->running_ns + 1);
+		sim->preempted_until_ns =
+			sim->preempted_from_ns + bioq_random_below(&random, host->preempted_ns);
+	}
+	return due_ns < sim->preempted_from_ns ? due_ns : sim->preempted_until_ns;
+}
+
 bool bioq_sim_step(struct bioq_sim *sim, uint64_t limit_ns)
 {
 	send_due(sim);
 
-	uint64_t event_ns = MIN(bioq_model_next_ns(sim->model), bioq_sched_wake_ns(sim->sched));
+	uint64_t event_ns = MIN(bioq_model_next_ns(sim->model), timer_ns(sim));
 	uint64_t next_ns = MIN(event_ns, limit_ns);
 
 	if (!TAILQ_EMPTY(&sim->returning))
 		next_ns = MIN(next_ns, TAILQ_FIRST(&sim->returning)->back_ns);
 	if (next_ns == BIOQ_NEVER)
 		return false;
-	sim->now_ns = MAX(sim->now_ns, next_ns);
+	sim->now_ns = when_running_ns(sim, MAX(sim->now_ns, next_ns));
 	finish_done(sim);
 	return true;
 }

@@ -1,11 +1,11 @@
-/* bounds.h - numeric checks on scenes, and the jobs that several tests share. */
+/* bounds.h - numeric checks on scenarios, and the jobs that several tests share. */
 #pragma once
 
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdlib.h>
 
-#include "tests/sim/scene.h"
+#include "tests/sim/scenario.h"
 /* It needs the ones above. */
 #include <cmocka.h>
 
@@ -31,16 +31,16 @@ static inline void check_bound(double value, double least, double most, const ch
 }
 
 /* BIOQ_DRIVES says on how many. */
-static inline void on_random_drives(void (*trial)(struct scene *scene))
+static inline void on_random_drives(void (*trial)(struct scenario *scenario))
 {
 	const char *text = getenv("BIOQ_DRIVES");
 	uint64_t count = text ? strtoull(text, nullptr, 0) : 12;
-	static struct scene scene;
+	static struct scenario scenario;
 
 	for (uint64_t i = 0; i < count; i++) {
-		drive_seed = scene_seed() * 1000 + i;
-		scene_init_random(&scene, drive_seed);
-		trial(&scene);
+		drive_seed = scenario_seed() * 1000 + i;
+		scenario_init_random(&scenario, drive_seed);
+		trial(&scenario);
 	}
 	drive_seed = 0;
 }

@@ -74,14 +74,14 @@ static void compare(enum bioq_policy_id policy, uint64_t batch_size, uint64_t ra
 	const struct bioq_device_limits limits = { 512, 1, MIB };
 	const struct bioq_sched_hooks hooks = { .done = ignore };
 	struct plain_queue plain = {};
-	struct scene scene;
+	struct scenario scenario;
 
-	scene_init(&scene, "nearline");
-	scene.settings.policy = policy;
-	scene.settings.batch_size = batch_size;
+	scenario_init(&scenario, "nearline");
+	scenario.settings.policy = policy;
+	scenario.settings.batch_size = batch_size;
 
-	struct bioq_sched *sched = bioq_sched_new(&scene.settings, &limits, &hooks);
-	struct bioq_tenant *tenant = bioq_tenant_new(sched, 1, &scene.exports[0]);
+	struct bioq_sched *sched = bioq_sched_new(&scenario.settings, &limits, &hooks);
+	struct bioq_tenant *tenant = bioq_tenant_new(sched, 1, &scenario.exports[0]);
 	uint64_t places = UINT64_C(16) << bioq_random_below(&random, 20); /* few: many overlap */
 	uint64_t flush_one_in = UINT64_C(8) << bioq_random_below(&random, 10);
 	uint64_t depth = 1;
@@ -116,12 +116,12 @@ static void bioq_sends_in_the_order_of_its_rules(void **state)
 
 	for (unsigned trial = 0; trial < 50; trial++)
 		compare(BIOQ_POLICY_BIOQ, batch_sizes[trial % ARRAY_SIZE(batch_sizes)],
-			scene_seed() * 1000 + trial);
+			scenario_seed() * 1000 + trial);
 }
 
 static void fifo_sends_in_arrival_order(void **state)
 {
-	compare(BIOQ_POLICY_FIFO, 128, scene_seed());
+	compare(BIOQ_POLICY_FIFO, 128, scenario_seed());
 }
 
 int main(void)

@@ -27,7 +27,7 @@ struct request {
 
 static struct {
 	uint64_t random;
-	struct scene *scene;
+	struct scenario *scenario;
 	struct bioq_sim *sim;
 	struct bioq_tenant *tenants[TENANTS];
 	uint64_t unserved_since_ns[TENANTS];
@@ -155,7 +155,7 @@ static void choose_range(struct bioq_req *req, unsigned cursor)
 {
 	req->bytes = SECTOR_BYTES << below(9);
 	if (below(4) == 0) {
-		req->offset = below(run.scene->spec.size_bytes / 2 / MIB) * MIB;
+		req->offset = below(run.scenario->spec.size_bytes / 2 / MIB) * MIB;
 	} else if (disturbance(6)) {
 		req->bytes = 1 + below(req->bytes);
 		req->offset = run.cursors[cursor] - below(MIB);
@@ -200,8 +200,8 @@ static void submit(struct request *request)
 
 static void change_settings(void)
 {
-	struct bioq_drive_settings *drive = &run.scene->settings;
-	struct bioq_export_settings *export = &run.scene->exports[0];
+	struct bioq_drive_settings *drive = &run.scenario->settings;
+	struct bioq_export_settings *export = &run.scenario->exports[0];
 
 	drive->policy = below(2) ? BIOQ_POLICY_ADAPTIVE : below(BIOQ_POLICY_COUNT);
 	drive->batch_size = below(3) * below(100);
@@ -225,7 +225,7 @@ static void replace_tenant_if_idle(unsigned tenant)
 		return;
 	bioq_tenant_free(run.tenants[tenant]);
 	run.tenants[tenant] =
-		bioq_tenant_new(run.sim->sched, ++run.last_id, &run.scene->exports[1]);
+		bioq_tenant_new(run.sim->sched, ++run.last_id, &run.scenario->exports[1]);
 }
 
 static void resume(struct request *request)
@@ -270,23 +270,24 @@ static void step(unsigned at_once)
 			assert_false(has_unsent(tenant));
 }
 
-static void play(struct scene *scene, bool disturbs)
+static void play(struct scenario *scenario, bool disturbs)
 {
 	const struct bioq_sim_hooks hooks = { done, prepare, issued, finished, nullptr };
 	unsigned at_once = REQUESTS_AT_ONCE;
 
 	memset(&run, 0, sizeof(run));
-	run.random = scene->seed;
-	run.scene = scene;
+	run.random = scenario->seed;
+	run.scenario = scenario;
 	run.disturbs = disturbs;
-	scene->spec.sector_bytes = SECTOR_BYTES;
-	scene->spec.rpm *= scene->seed % 6 != 0;
-	scene->settings.max_wait_ns = MAX_WAIT_NS;
-	run.sim = bioq_sim_new(&scene->spec, &scene->settings, &hooks);
+	scenario->spec.sector_bytes = SECTOR_BYTES;
+	scenario->spec.rpm *= scenario->seed % 6 != 0;
+	scenario->settings.max_wait_ns = MAX_WAIT_NS;
+	run.sim = bioq_sim_new(&scenario->spec, &scenario->settings, &hooks);
 	for (unsigned i = 0; i < TENANTS; i++)
-		run.tenants[i] = bioq_tenant_new(run.sim->sched, ++run.last_id, &scene->exports[1]);
+		run.tenants[i] =
+			bioq_tenant_new(run.sim->sched, ++run.last_id, &scenario->exports[1]);
 	for (unsigned i = 0; i < CURSORS; i++)
-		run.cursors[i] = scene->spec.size_bytes / 16 * (9 + i);
+		run.cursors[i] = scenario->spec.size_bytes / 16 * (9 + i);
 
 	for (unsigned i = 0; i < STEPS; i++) {
 		if (below(2000) == 0)
@@ -304,21 +305,21 @@ static void play(struct scene *scene, bool disturbs)
 
 	assert_int_equal(run.done_count, run.submitted_count);
 	assert_true(run.done_count > 1000);
-	assert_true(!scene->spec.rpm || (run.merged_count > 0 && run.split_count > 0));
+	assert_true(!scenario->spec.rpm || (run.merged_count > 0 && run.split_count > 0));
 	assert_true(!disturbs || run.overlap_wait_count > 0);
 	for (unsigned i = 0; i < TENANTS; i++)
 		bioq_tenant_free(run.tenants[i]);
 	bioq_sim_free(run.sim);
 }
 
-static void play_disturbed(struct scene *scene)
+static void play_disturbed(struct scenario *scenario)
 {
-	play(scene, true);
+	play(scenario, true);
 }
 
-static void play_undisturbed(struct scene *scene)
+static void play_undisturbed(struct scenario *scenario)
 {
-	play(scene, false);
+	play(scenario, false);
 }
 
 static void each_request_is_done_once_in_order_and_accounted_for(void **state)

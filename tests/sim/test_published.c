@@ -1,59 +1,59 @@
 /* The three results that the design comes from. */
 #include "tests/sim/bounds.h"
 
-static struct scene scene;
+static struct scenario scenario;
 
 static void start(const char *drive, enum bioq_policy_id policy, uint64_t batch_size)
 {
-	scene_init(&scene, drive);
-	scene.settings.policy = policy;
-	scene.settings.batch_size = batch_size;
-	scene.measured_ns = 120 * NS_PER_S;
+	scenario_init(&scenario, drive);
+	scenario.settings.policy = policy;
+	scenario.settings.batch_size = batch_size;
+	scenario.measured_ns = 120 * NS_PER_S;
 }
 
 /* The reader's figures are of_job[0], and the scrub's of_job[1]. */
 static void run_scrub(const char *drive, uint64_t batch_size)
 {
 	start(drive, BIOQ_POLICY_BIOQ, batch_size);
-	scene_add(&scene, browser);
-	scene_add(&scene, scrub);
-	scene_run(&scene);
+	scenario_add(&scenario, browser);
+	scenario_add(&scenario, scrub);
+	scenario_run(&scenario);
 }
 
 static void freebsd_a_plain_elevator_keeps_a_read_waiting_for_seconds(void **state)
 {
 	run_scrub("nearline-noncq", 0);
-	assert_at_least(scene.of_job[0].longest_pause_ms, 4000);
+	assert_at_least(scenario.of_job[0].longest_pause_ms, 4000);
 }
 
 static void freebsd_a_batch_of_128_brings_that_near_70_ms(void **state)
 {
 	run_scrub("nearline-noncq", 128);
-	assert_near(scene.of_job[0].mean_ms, 70, 0.2);
-	assert_at_least(scene.of_job[1].mb_per_s, 180);
+	assert_near(scenario.of_job[0].mean_ms, 70, 0.2);
+	assert_at_least(scenario.of_job[1].mb_per_s, 180);
 }
 
 static void freebsd_with_ncq_the_limit_changes_little(void **state)
 {
 	run_scrub("nearline", 0);
 
-	double unlimited_ms = scene.of_job[0].mean_ms;
+	double unlimited_ms = scenario.of_job[0].mean_ms;
 
 	run_scrub("nearline", 128);
-	assert_at_least(scene.of_job[0].mean_ms, 2000);
-	assert_near(scene.of_job[0].mean_ms, unlimited_ms, 0.1);
+	assert_at_least(scenario.of_job[0].mean_ms, 2000);
+	assert_near(scenario.of_job[0].mean_ms, unlimited_ms, 0.1);
 }
 
 static struct figures run_video_cache(uint64_t batch_size, bool refreshes)
 {
 	start("nearline", BIOQ_POLICY_BIOQ, batch_size);
-	scene.settings.drive_depth = 1;
-	scene_add(&scene, (struct job){ BIOQ_OP_READ, SCATTERED, MIB, .depth = 5 });
+	scenario.settings.drive_depth = 1;
+	scenario_add(&scenario, (struct job){ BIOQ_OP_READ, SCATTERED, MIB, .depth = 5 });
 	if (refreshes)
-		scene_add(&scene,
-			  (struct job){ BIOQ_OP_WRITE, SEQUENTIAL, MIB, .depth = 4, .from = 0.05 });
-	scene_run(&scene);
-	return scene.of_job[0];
+		scenario_add(&scenario, (struct job){ BIOQ_OP_WRITE, SEQUENTIAL, MIB, .depth = 4,
+						      .from = 0.05 });
+	scenario_run(&scenario);
+	return scenario.of_job[0];
 }
 
 static void netflix_the_limit_cuts_the_outliers_of_a_refresh(void **state)
@@ -75,12 +75,14 @@ static double run_two_scans(const char *drive, enum bioq_policy_id policy, unsig
 	const struct job second = job_from(scan, 0.35);
 
 	start(drive, policy, 128);
-	scene.measured_ns = 30 * NS_PER_S;
-	scene_add(&scene, scan);
-	scene_add(&scene, job_in(second, second_export));
-	scene_run(&scene);
-	return (scene.of_job[0].mb_per_s + scene.of_job[1].mb_per_s) /
-	       ((scene_alone(&scene, scan).mb_per_s + scene_alone(&scene, second).mb_per_s) / 2);
+	scenario.measured_ns = 30 * NS_PER_S;
+	scenario_add(&scenario, scan);
+	scenario_add(&scenario, job_in(second, second_export));
+	scenario_run(&scenario);
+	return (scenario.of_job[0].mb_per_s + scenario.of_job[1].mb_per_s) /
+	       ((scenario_alone(&scenario, scan).mb_per_s +
+		 scenario_alone(&scenario, second).mb_per_s) /
+		2);
 }
 
 static void linux_two_scans_in_one_export_collapse_under_fifo(void **state)
@@ -94,7 +96,7 @@ static void linux_in_two_exports_they_do_not_under_any_policy(void **state)
 		const char *drive = trial % 2 ? "nearline" : "nearline-noncq";
 
 		assert_at_least(run_two_scans(drive, trial / 2, 1), 0.85);
-		assert_near(scene.share[0], scene.share[1], 0.03);
+		assert_near(scenario.share[0], scenario.share[1], 0.03);
 	}
 }
 

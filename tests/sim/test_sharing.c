@@ -2,7 +2,7 @@
 #include "tests/sim/bounds.h"
 
 static const char *const drives[] = { "nearline", "nearline-noncq" };
-static struct scene scene;
+static struct scenario scenario;
 
 /* A stream's rate, against its rate alone, is a measure of its share that the scheduler's own
  * accounts have no part in. */
@@ -13,19 +13,19 @@ static void check_weights(struct job heavy, struct job light, unsigned reading_s
 	for (unsigned trial = 0; trial < 6 * BIOQ_POLICY_COUNT; trial++) {
 		double ratio = ratios[trial / 2 % 3];
 
-		scene_init(&scene, drives[trial % 2]);
-		scene.settings.policy = trial / 6;
-		scene.exports[0].weight = (uint64_t)(100 * ratio);
-		scene.measured_ns = 40 * NS_PER_S;
-		scene_add(&scene, heavy);
-		scene_add(&scene, job_in(light, 1));
-		scene_run(&scene);
-		assert_near(scene.share[0], ratio / (ratio + 1), 0.05);
-		assert_near(scene.share[1], 1 / (ratio + 1), 0.05);
+		scenario_init(&scenario, drives[trial % 2]);
+		scenario.settings.policy = trial / 6;
+		scenario.exports[0].weight = (uint64_t)(100 * ratio);
+		scenario.measured_ns = 40 * NS_PER_S;
+		scenario_add(&scenario, heavy);
+		scenario_add(&scenario, job_in(light, 1));
+		scenario_run(&scenario);
+		assert_near(scenario.share[0], ratio / (ratio + 1), 0.05);
+		assert_near(scenario.share[1], 1 / (ratio + 1), 0.05);
 		if (reading_stream < 2)
-			assert_near(scene.of_job[reading_stream].mb_per_s /
-					    scene_alone(&scene, scrub).mb_per_s,
-				    scene.share[reading_stream], 0.15);
+			assert_near(scenario.of_job[reading_stream].mb_per_s /
+					    scenario_alone(&scenario, scrub).mb_per_s,
+				    scenario.share[reading_stream], 0.15);
 	}
 }
 
@@ -50,25 +50,25 @@ static void weights_hold_between_a_reader_and_a_cached_writer(void **state)
 static void a_light_user_is_served_at_once_and_leaves_the_rest(void **state)
 {
 	for (unsigned trial = 0; trial < 2 * BIOQ_POLICY_COUNT; trial++) {
-		scene_init(&scene, drives[trial % 2]);
-		scene.settings.policy = trial / 2;
-		scene_add(&scene, browser);
-		scene_add(&scene, job_in(scrub, 1));
-		scene_run(&scene);
-		assert_at_most(scene.of_job[0].p99_ms, 45);
-		assert_at_least(scene.of_job[1].mb_per_s, 195);
+		scenario_init(&scenario, drives[trial % 2]);
+		scenario.settings.policy = trial / 2;
+		scenario_add(&scenario, browser);
+		scenario_add(&scenario, job_in(scrub, 1));
+		scenario_run(&scenario);
+		assert_at_most(scenario.of_job[0].p99_ms, 45);
+		assert_at_least(scenario.of_job[1].mb_per_s, 195);
 	}
 }
 
 static void a_light_export_that_wakes_does_not_keep_out_a_heavy_one(void **state)
 {
-	scene_init(&scene, "nearline");
-	scene.exports[1].weight = 1;
-	scene_add(&scene, random_reader(1));
-	scene_add(&scene, (struct job){ BIOQ_OP_READ, SEQUENTIAL, 32 * MIB, .depth = 8, .export = 1,
-					.per_s = 0.05, .steady = true });
-	scene_run(&scene);
-	assert_at_most(scene.of_job[0].max_ms, 200);
+	scenario_init(&scenario, "nearline");
+	scenario.exports[1].weight = 1;
+	scenario_add(&scenario, random_reader(1));
+	scenario_add(&scenario, (struct job){ BIOQ_OP_READ, SEQUENTIAL, 32 * MIB, .depth = 8,
+					      .export = 1, .per_s = 0.05, .steady = true });
+	scenario_run(&scenario);
+	assert_at_most(scenario.of_job[0].max_ms, 200);
 }
 
 static void a_light_user_is_served_at_once_from_the_first_request_on(void **state)
@@ -76,15 +76,15 @@ static void a_light_user_is_served_at_once_from_the_first_request_on(void **stat
 	static const uint64_t weights[] = { 20, 100, 200, 1000 };
 
 	for (unsigned trial = 0; trial < 2 * ARRAY_SIZE(weights); trial++) {
-		scene_init(&scene, "nearline");
-		scene.exports[0].weight = weights[trial / 2];
-		scene.warm_up_ns = 0;
-		scene.measured_ns = 3 * NS_PER_S;
-		scene_add(&scene, (struct job){ BIOQ_OP_READ, SCATTERED, 4 * KIB, .per_s = 4,
-						.steady = true });
-		scene_add(&scene, job_in(scrub, trial % 2));
-		scene_run(&scene);
-		assert_at_most(scene.of_job[0].max_ms, 40);
+		scenario_init(&scenario, "nearline");
+		scenario.exports[0].weight = weights[trial / 2];
+		scenario.warm_up_ns = 0;
+		scenario.measured_ns = 3 * NS_PER_S;
+		scenario_add(&scenario, (struct job){ BIOQ_OP_READ, SCATTERED, 4 * KIB, .per_s = 4,
+						      .steady = true });
+		scenario_add(&scenario, job_in(scrub, trial % 2));
+		scenario_run(&scenario);
+		assert_at_most(scenario.of_job[0].max_ms, 40);
 	}
 }
 
@@ -99,11 +99,11 @@ static void a_stream_that_has_rested_does_not_spend_its_credit_in_one_turn(void 
 					    .from = 0.1,
 					    .think_ns = 4 * NS_PER_S };
 
-		scene_init(&scene, "nearline");
-		scene_add(&scene, random_reader(1));
-		scene_add(&scene, bursts);
-		scene_run(&scene);
-		assert_at_most(scene.of_job[0].max_ms, 150);
+		scenario_init(&scenario, "nearline");
+		scenario_add(&scenario, random_reader(1));
+		scenario_add(&scenario, bursts);
+		scenario_run(&scenario);
+		assert_at_most(scenario.of_job[0].max_ms, 150);
 	}
 }
 
@@ -112,15 +112,15 @@ static void a_probe_keeps_its_rate_beside_the_idle_class(void **state)
 	const struct job probe = { BIOQ_OP_READ, SCATTERED, 4 * KIB, .depth = 4, .per_s = 30 };
 
 	for (unsigned trial = 0; trial < 2 * BIOQ_POLICY_COUNT; trial++) {
-		scene_init(&scene, drives[trial % 2]);
-		scene.settings.policy = trial / 2;
-		scene.exports[1].io_class = BIOQ_CLASS_IDLE;
-		scene_add(&scene, probe);
-		scene_add(&scene, job_in(random_reader(64), 1));
-		scene_run(&scene);
-		assert_near(scene.of_job[0].per_s, 30, 0.08);
-		assert_at_most(scene.of_job[0].p99_ms, 60);
-		assert_at_least(scene.of_job[1].per_s, 30);
+		scenario_init(&scenario, drives[trial % 2]);
+		scenario.settings.policy = trial / 2;
+		scenario.exports[1].io_class = BIOQ_CLASS_IDLE;
+		scenario_add(&scenario, probe);
+		scenario_add(&scenario, job_in(random_reader(64), 1));
+		scenario_run(&scenario);
+		assert_near(scenario.of_job[0].per_s, 30, 0.08);
+		assert_at_most(scenario.of_job[0].p99_ms, 60);
+		assert_at_least(scenario.of_job[1].per_s, 30);
 	}
 }
 
@@ -129,31 +129,31 @@ static void alone_the_idle_class_gets_the_drive(void **state)
 	const struct job jobs[] = { random_reader(64), scrub, backup };
 
 	for (unsigned trial = 0; trial < 2 * ARRAY_SIZE(jobs); trial++) {
-		scene_init(&scene, drives[trial % 2]);
-		scene.exports[0].io_class = BIOQ_CLASS_IDLE;
-		scene_add(&scene, jobs[trial / 2]);
-		scene_run(&scene);
-		assert_at_least(scene.of_job[0].per_s,
-				0.97 * scene_alone(&scene, jobs[trial / 2]).per_s);
+		scenario_init(&scenario, drives[trial % 2]);
+		scenario.exports[0].io_class = BIOQ_CLASS_IDLE;
+		scenario_add(&scenario, jobs[trial / 2]);
+		scenario_run(&scenario);
+		assert_at_least(scenario.of_job[0].per_s,
+				0.97 * scenario_alone(&scenario, jobs[trial / 2]).per_s);
 	}
 }
 
 static void a_higher_class_goes_first_yet_all_get_a_turn_within_max_wait(void **state)
 {
 	for (unsigned trial = 0; trial < 2 * BIOQ_POLICY_COUNT; trial++) {
-		scene_init(&scene, drives[trial % 2]);
-		scene.settings.policy = trial / 2;
-		scene.settings.max_wait_ns = 2 * NS_PER_S;
-		scene.exports[0].io_class = BIOQ_CLASS_REALTIME;
-		scene.exports[1].weight = 10000;
-		scene.exports[2].io_class = BIOQ_CLASS_IDLE;
-		scene_add(&scene, scrub);
-		scene_add(&scene, job_in(random_reader(8), 1));
-		scene_add(&scene, job_in(job_from(scan, 0.5), 2));
-		scene_run(&scene);
-		assert_at_least(scene.share[0], 0.95);
-		assert_at_most(scene.of_job[1].longest_pause_ms, 2000);
-		assert_at_most(scene.of_job[2].longest_pause_ms, 2000);
+		scenario_init(&scenario, drives[trial % 2]);
+		scenario.settings.policy = trial / 2;
+		scenario.settings.max_wait_ns = 2 * NS_PER_S;
+		scenario.exports[0].io_class = BIOQ_CLASS_REALTIME;
+		scenario.exports[1].weight = 10000;
+		scenario.exports[2].io_class = BIOQ_CLASS_IDLE;
+		scenario_add(&scenario, scrub);
+		scenario_add(&scenario, job_in(random_reader(8), 1));
+		scenario_add(&scenario, job_in(job_from(scan, 0.5), 2));
+		scenario_run(&scenario);
+		assert_at_least(scenario.share[0], 0.95);
+		assert_at_most(scenario.of_job[1].longest_pause_ms, 2000);
+		assert_at_most(scenario.of_job[2].longest_pause_ms, 2000);
 	}
 }
 
@@ -162,18 +162,18 @@ static void caps_hold_over_ten_seconds(void **state)
 	static const char *const capped_drives[] = { "nearline", "nearline-noncq", "ssd" };
 
 	for (unsigned trial = 0; trial < 3 * BIOQ_POLICY_COUNT; trial++) {
-		scene_init(&scene, capped_drives[trial % 3]);
-		scene.settings.policy = trial / 3;
-		scene.measured_ns = 10 * NS_PER_S;
-		scene.exports[0].max_iops = 20;
-		scene.exports[1].max_bytes_per_s = 50000000;
-		scene_add(&scene, random_reader(8));
-		scene_add(&scene, job_in(scrub, 1));
-		scene_run(&scene);
-		assert_near(scene.of_job[0].per_s, 20, 0.03);
-		assert_near(scene.of_job[1].mb_per_s, 50, 0.03);
-		assert_at_least(scene.of_job[1].cause_ms[BIOQ_CAUSE_RATE_LIMIT],
-				scene.of_job[1].mean_ms / 3);
+		scenario_init(&scenario, capped_drives[trial % 3]);
+		scenario.settings.policy = trial / 3;
+		scenario.measured_ns = 10 * NS_PER_S;
+		scenario.exports[0].max_iops = 20;
+		scenario.exports[1].max_bytes_per_s = 50000000;
+		scenario_add(&scenario, random_reader(8));
+		scenario_add(&scenario, job_in(scrub, 1));
+		scenario_run(&scenario);
+		assert_near(scenario.of_job[0].per_s, 20, 0.03);
+		assert_near(scenario.of_job[1].mb_per_s, 50, 0.03);
+		assert_at_least(scenario.of_job[1].cause_ms[BIOQ_CAUSE_RATE_LIMIT],
+				scenario.of_job[1].mean_ms / 3);
 	}
 }
 
@@ -182,13 +182,13 @@ static double part_blamed_on(enum bioq_cause cause, struct job waiter, struct jo
 {
 	double sum_ms = 0;
 
-	scene_init(&scene, "nearline-noncq");
-	scene_add(&scene, waiter);
-	scene_add(&scene, other);
-	scene_run(&scene);
+	scenario_init(&scenario, "nearline-noncq");
+	scenario_add(&scenario, waiter);
+	scenario_add(&scenario, other);
+	scenario_run(&scenario);
 	for (unsigned i = 0; i < BIOQ_CAUSE_COUNT; i++)
-		sum_ms += scene.of_job[0].cause_ms[i];
-	return scene.of_job[0].cause_ms[cause] / sum_ms;
+		sum_ms += scenario.of_job[0].cause_ms[i];
+	return scenario.of_job[0].cause_ms[cause] / sum_ms;
 }
 
 static void a_wait_is_put_down_to_its_cause(void **state)
