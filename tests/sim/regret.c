@@ -89,7 +89,7 @@ static void run_beside_trickle(struct scenario scenario, struct figures *figures
 			continue;
 		job->per_s = job->per_s > 0 ? MIN(job->per_s * MAX(job->workers, 1U), 2.0) : 2;
 		job->depth = job->workers = 1;
-		if (job->burst_count) /* its flushes stay as few as in its bursts, or fewer */
+		if (job->burst_count) /* so that it still flushes now and then */
 			job->burst_count = MIN(job->burst_count, 8U);
 	}
 	scenario.spec.smr_cache_extents = MIN(scenario.spec.smr_cache_extents, UINT64_C(1));

@@ -310,17 +310,18 @@ static void submit_due(struct run *run)
 static void run_until(struct run *run, uint64_t end_ns)
 {
 	struct scenario *scenario = run->scenario;
+	uint64_t look_ns = 0;
 
+	/* Looking adds no event, which would hide a wake-up that the scheduler failed to ask for. */
 	while (run->sim->now_ns < end_ns) {
-		uint64_t look_ns = MIN(run->sim->now_ns + LOOK_INTERVAL_NS, end_ns);
-
-		while (run->sim->now_ns < look_ns) {
-			if (run->due_ns <= run->sim->now_ns)
-				submit_due(run);
-			bioq_sim_step(run->sim, MIN(run->due_ns, look_ns));
+		if (run->due_ns <= run->sim->now_ns)
+			submit_due(run);
+		bioq_sim_step(run->sim, MIN(run->due_ns, end_ns));
+		if (run->sim->now_ns >= MIN(look_ns, end_ns)) {
+			look_ns = run->sim->now_ns + LOOK_INTERVAL_NS;
+			bioq_sched_report(run->sim->sched, &scenario->report, run->sim->now_ns);
+			scenario->seemed_nonrot |= scenario->report.seekless;
 		}
-		bioq_sched_report(run->sim->sched, &scenario->report, run->sim->now_ns);
-		scenario->seemed_nonrot |= scenario->report.seekless;
 	}
 }
 

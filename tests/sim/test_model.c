@@ -304,15 +304,189 @@ static void a_frozen_drive_answers_when_it_thaws(void **state)
 	assert_in_range(scatter(BIOQ_OP_READ, 1, 1).p99_ms, 15000, 15025);
 }
 
+/* The flush's time, after `count` scattered writes and pause_ns of quiet. */
+static double flush_after_ms(const char *drive, unsigned count, uint64_t pause_ns)
+{
+	use_drive(drive);
+	scatter(BIOQ_OP_WRITE, 1, count);
+	bench.now_ns += pause_ns;
+	return flush_ms();
+}
+
+static void writeback_waits_for_quiet_unless_the_cache_is_full(void **state)
+{
+	const char *drive = "sata,flush=0s,writeback_delay=100ms";
+
+	assert_true(flush_after_ms("sata,flush=0s", 4, 99 * NS_PER_MS) < 0.1);
+	assert_true(flush_after_ms(drive, 4, 99 * NS_PER_MS) > 15);
+	assert_true(flush_after_ms(drive, 4, 200 * NS_PER_MS) < 0.1);
+	expect_near("MB/s, writing", sequential_mb_per_s(BIOQ_OP_WRITE, 0, 1), 277);
+}
+
+static void alternating_writeback_starves_no_read(void **state)
+{
+	use_drive("sata");
+	assert_true(far_read_ms(BIOQ_OP_WRITE, 8) > 2000);
+	use_drive("sata,alternate=yes");
+	assert_true(far_read_ms(BIOQ_OP_WRITE, 8) < 30);
+}
+
+static void the_cache_is_limited_in_bytes_and_in_writes(void **state)
+{
+	use_drive("sata,write_cache=244M,cache_extents=16000");
+	assert_true(scatter(BIOQ_OP_WRITE, 1, 16000).per_s > 9000);
+	assert_true(scatter(BIOQ_OP_WRITE, 1, 4000).per_s < 2000);
+	assert_true(flush_ms() > 16000 * 0.7); /* seek_min for each */
+	use_drive("sata,write_cache=1M,cache_extents=16000");
+	assert_true(scatter(BIOQ_OP_WRITE, 1, 256).per_s > 9000);
+	assert_true(scatter(BIOQ_OP_WRITE, 1, 1000).per_s < 400);
+}
+
+static void cached_writes_that_touch_are_written_back_as_one(void **state)
+{
+	use_drive("sata,flush=0s,cache_extents=8,writeback_delay=1s");
+	for (uint64_t i = 200; i > 0; i--) /* backwards, each over half of the last */
+		run((struct job){ BIOQ_OP_WRITE, .offset = i * 4 * KIB, .bytes = 8 * KIB, 1, 1 });
+	assert_true(ms_since(0) < 20);
+	assert_true(flush_ms() < 8.4 + 3.1);
+}
+
+static void a_flush_has_its_base_cost_only_after_a_write(void **state)
+{
+	assert_in_range(flush_after_ms("sata,flush=0s,flush_base=500ms", 1, NS_PER_S), 500, 501);
+	assert_true(flush_ms() < 0.1);
+}
+
+static void a_flush_that_logs_leaves_the_cache_full(void **state)
+{
+	expect_near("ms to log 1 write", flush_after_ms("lazy", 1, 0), 10);
+	expect_near("... 8", flush_after_ms("lazy", 8, 0), 12);
+	expect_near("... 64", flush_after_ms("lazy", 64, 0), 16);
+	expect_near("... a full cache", flush_after_ms("lazy", 4050, 0), 400);
+	assert_true(scatter(BIOQ_OP_WRITE, 1, 4000).per_s < 1000);
+}
+
+static double fua_after_cached_writes_ms(const char *drive)
+{
+	use_drive(drive);
+	scatter(BIOQ_OP_WRITE, 1, 100);
+	return run((struct job){ BIOQ_OP_WRITE, true, true, .bytes = 4 * KIB, 1, 1 }).p99_ms;
+}
+
+static void without_native_fua_a_write_empties_the_whole_cache(void **state)
+{
+	assert_true(fua_after_cached_writes_ms("sata,fua=yes") < 40);
+	assert_true(flush_ms() > 200);
+	assert_true(fua_after_cached_writes_ms("sata") > 200);
+	assert_true(flush_ms() < 0.1);
+}
+
+static void smr_collapses_under_scattered_writes_and_recovers_at_rest(void **state)
+{
+	use_drive("smr");
+	assert_true(scatter(BIOQ_OP_WRITE, 1, 2000).per_s > 100);
+	scatter(BIOQ_OP_WRITE, 1, 300);
+	expect_near("random writes a second, when full", scatter(BIOQ_OP_WRITE, 1, 200).per_s, 1.5);
+	flush_ms();
+	expect_near("MB/s, writing", sequential_mb_per_s(BIOQ_OP_WRITE, 0, 1), 190);
+	flush_ms();
+	bench.now_ns += 1300 * NS_PER_S;
+	assert_true(scatter(BIOQ_OP_WRITE, 1, 2000).per_s > 100);
+}
+
+/* Into an empty cache, so that only the path counts. */
+static double cached_mib_ms(const char *drive)
+{
+	use_drive(drive);
+	return run((struct job){ BIOQ_OP_WRITE, .bytes = MIB, 1, 1 }).p99_ms;
+}
+
+static void the_bus_and_a_bridge_set_the_time_of_a_cached_write(void **state)
+{
+	expect_near("ms for 1 MiB over SATA", cached_mib_ms("sata"), 1.95);
+	expect_near("... SAS", cached_mib_ms("sas"), 0.91);
+	expect_near("... USB", cached_mib_ms("usb"), 2.62 + 0.3);
+	expect_near("... in nine pieces", cached_mib_ms("usb,max_transfer=120K"), 2.62 + 9 * 0.3);
+}
+
+static double erase_ms(const char *drive, enum bioq_op op)
+{
+	use_drive(drive);
+	return run((struct job){ op, .bytes = 50 * MIB, 1, 1 }).p99_ms;
+}
+
+static void trim_and_zero_may_be_slow(void **state)
+{
+	assert_true(erase_ms("sata", BIOQ_OP_TRIM) < 0.1);
+	assert_true(erase_ms("sata", BIOQ_OP_ZERO) < 0.1);
+	assert_in_range(erase_ms("sata,trim=80ms", BIOQ_OP_TRIM), 80, 89);
+	assert_in_range(erase_ms("ssd,trim=80ms", BIOQ_OP_TRIM), 80, 81);
+	assert_in_range(erase_ms("sata,zero_rate=100M/s", BIOQ_OP_ZERO), 500, 509);
+}
+
+static double reads_per_s(const char *drive, unsigned depth)
+{
+	use_drive(drive);
+	return scatter(BIOQ_OP_READ, depth, 5000).per_s;
+}
+
+static void jitter_and_stalls_slow_the_drive_and_follow_their_seed(void **state)
+{
+	double plain = reads_per_s("sata", 1);
+	double jittery = reads_per_s("sata,jitter=4ms", 1);
+	double stalling = reads_per_s("sata,stall=100ms,stall_interval=0.5s", 1);
+
+	expect_near("ms that jitter adds", 1e3 / jittery - 1e3 / plain, 2);
+	assert_in_range(100 * stalling / plain, 88, 94);
+	assert_true(reads_per_s("sata,jitter=4ms", 1) == jittery);
+	assert_true(reads_per_s("sata,jitter=4ms,seed=2", 1) != jittery);
+	assert_true(reads_per_s("sata,stall=100ms,stall_interval=0.5s,seed=2", 1) != stalling);
+}
+
+static void two_actuators_work_side_by_side(void **state)
+{
+	double one = reads_per_s("sas", 64);
+
+	assert_in_range(100 * reads_per_s("dual-actuator", 64) / one, 150, 200);
+	use_drive("dual-actuator");
+	expect_near("MB/s in the second half", sequential_mb_per_s(BIOQ_OP_READ, 8 * TIB, 8), 277);
+	use_drive("dual-actuator");
+	assert_true(far_read_ms(BIOQ_OP_READ, 8) < 25);
+}
+
+static void the_heads_time_is_counted(void **state)
+{
+	use_drive("sata");
+	scatter(BIOQ_OP_READ, 1, 1000);
+	bench.now_ns *= 4;
+	expect_near("percent busy",
+		    100.0 * (double)bioq_model_busy_ns(bench.model) / (double)bench.now_ns, 25);
+}
+
 static void every_command_finishes_once_on_any_drive(void **state)
 {
-	for (uint64_t seed = 0; seed < 200; seed++) {
+	static const char *const drives[] = {
+		"nearline",
+		"desktop",
+		"ssd",
+		"sata",
+		"sas",
+		"dual-actuator",
+		"lazy",
+		"alternating",
+		"smr",
+		"usb",
+		"lazy,actuators=2,cache_extents=2,stall=50ms,stall_interval=1s,jitter=1ms"
+	};
+
+	for (uint64_t seed = 0; seed < 440; seed++) {
 		struct bioq_model_cmd cmds[DEPTH_MAX];
 		bool outstanding[DEPTH_MAX] = {};
 		uint64_t *random = &bench.random, offset = 0;
 
-		use_drive(seed % 8 ? "nearline,size=256M" : "ssd,size=256M");
+		use_drive(drives[seed % ARRAY_SIZE(drives)]);
 		bioq_model_free(bench.model);
+		bench.spec.size_bytes = 256 * MIB;
 		bench.random = seed;
 		bench.spec.depth = 1 << bioq_random_below(random, 7);
 		bench.spec.age_limit_ns = seed % 2 ? BIOQ_NEVER : 100 * NS_PER_MS;
@@ -375,6 +549,19 @@ int main(void)
 		cmocka_unit_test(two_scans_collapse_unless_the_drive_prefetches),
 		cmocka_unit_test(the_age_limit_bounds_starvation),
 		cmocka_unit_test(a_frozen_drive_answers_when_it_thaws),
+		cmocka_unit_test(writeback_waits_for_quiet_unless_the_cache_is_full),
+		cmocka_unit_test(alternating_writeback_starves_no_read),
+		cmocka_unit_test(the_cache_is_limited_in_bytes_and_in_writes),
+		cmocka_unit_test(cached_writes_that_touch_are_written_back_as_one),
+		cmocka_unit_test(a_flush_has_its_base_cost_only_after_a_write),
+		cmocka_unit_test(a_flush_that_logs_leaves_the_cache_full),
+		cmocka_unit_test(without_native_fua_a_write_empties_the_whole_cache),
+		cmocka_unit_test(smr_collapses_under_scattered_writes_and_recovers_at_rest),
+		cmocka_unit_test(the_bus_and_a_bridge_set_the_time_of_a_cached_write),
+		cmocka_unit_test(trim_and_zero_may_be_slow),
+		cmocka_unit_test(jitter_and_stalls_slow_the_drive_and_follow_their_seed),
+		cmocka_unit_test(two_actuators_work_side_by_side),
+		cmocka_unit_test(the_heads_time_is_counted),
 		cmocka_unit_test(every_command_finishes_once_on_any_drive),
 		cmocka_unit_test(a_wrong_description_says_what_would_work),
 	};
