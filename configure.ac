@@ -17,7 +17,7 @@ for candidate in gcc gcc-16 clang clang-22; do
 	AS_IF([test -z "$CC" && is_recent_compiler $candidate], [CC=$candidate])
 done
 AC_PROG_CC
-AS_IF([! is_recent_compiler "$CC"], [AC_MSG_ERROR([bioqd needs GCC 16 or clang 22, or later, but $CC is version `$CC -dumpversion`.
+AS_IF([! is_recent_compiler "$CC"], [AC_MSG_ERROR([bioqd needs GCC 16 or clang 22, or later, but $CC is version $($CC -dumpversion).
 Install one (Debian 12 has clang-22), or name it: ./configure CC=clang-22])])
 AC_USE_SYSTEM_EXTENSIONS
 AC_SYS_LARGEFILE
