@@ -139,10 +139,10 @@ static int run(struct query *query)
 
 const struct live_command live_hist = {
 	.name = "hist",
-	.asks = "stat",
+	.protocol_command = "stat",
 	.arguments = "[INTERVAL [COUNT]]",
 	.arguments_max = 2,
-	.letters = "dey",
+	.option_keys = "dey",
 	.help = "Draws the distributions of queue, drive and total time for each export and\n"
 		"operation: since the export began, and then for each INTERVAL.  With -H the\n"
 		"columns are drive, export, operation, the band's end, and its three counts.\n",

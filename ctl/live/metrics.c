@@ -13,9 +13,6 @@ static int run(struct query *query)
 
 const struct live_command live_metrics = {
 	.name = "metrics",
-	.asks = "metrics",
-	.arguments = "",
-	.letters = "",
 	.help = "Prints the metrics in Prometheus's text format, as the metrics port serves them.\n",
 	.run = run,
 };

@@ -23,10 +23,10 @@ struct query {
 
 struct live_command {
 	const char *name;
-	const char *asks;      /* the protocol's command */
-	const char *arguments; /* for the usage line */
+	const char *protocol_command; /* nullptr: the same as `name` */
+	const char *arguments;	      /* for the usage line, if there are any */
 	int arguments_max;
-	const char *letters; /* of its options */
+	const char *option_keys; /* the short options, if there are any */
 	const char *help;
 	int (*run)(struct query *query); /* returns the exit status */
 };
@@ -34,18 +34,18 @@ struct live_command {
 extern const struct live_command live_status, live_stat, live_hist, live_top, live_slow, live_trace,
 	live_metrics, live_get, live_set, live_reload;
 
-/* Asks once.  Prints the reply as it is with --json, and else has `print` do it. */
-[[nodiscard]] int query_print(struct query *query,
-			      void (*print)(const struct query *, struct json_object *));
+typedef void query_print_fn(const struct query *query, struct json_object *reply);
+
+/* Sends the request and prints the reply: unchanged with --json, and otherwise through `print`. */
+[[nodiscard]] int query_print(struct query *query, query_print_fn *print);
 
 /* The same, but as often as the arguments [INTERVAL [COUNT]] say. */
-[[nodiscard]] int query_repeat(struct query *query,
-			       void (*print)(const struct query *, struct json_object *));
+[[nodiscard]] int query_repeat(struct query *query, query_print_fn *print);
 
-/* A bare number is seconds.  Returns 0, or the exit status after complaining. */
-[[nodiscard]] int query_read_interval(const struct query *query, const char *text, uint64_t *ns);
+/* A bare number is seconds. */
+[[nodiscard]] int query_parse_interval(const char *text, uint64_t *ns, struct bioq_error *error);
 
-/* Warns of each drive in the reply whose figures are missing. */
+/* Warns of each drive in the reply whose thread did not answer. */
 void query_warn_of_stuck_drives(struct json_object *reply);
 
 uint64_t ctl_now_ns(void);

@@ -70,10 +70,8 @@ static int run_reload(struct query *query)
 
 const struct live_command live_get = {
 	.name = "get",
-	.asks = "get",
 	.arguments = "[NAME [KEY]...]",
 	.arguments_max = INT_MAX,
-	.letters = "",
 	.help = "Shows settings, whether each can change while bioqd runs, and where its value came\n"
 		"from.  NAME is a drive, an export or a pattern like 'bay*'.\n",
 	.run = run_get,
@@ -81,10 +79,8 @@ const struct live_command live_get = {
 
 const struct live_command live_set = {
 	.name = "set",
-	.asks = "set",
 	.arguments = "NAME KEY=VALUE...",
 	.arguments_max = INT_MAX,
-	.letters = "",
 	.help = "Changes live settings until bioqd restarts, or a reload changes that key.  NAME is\n"
 		"a drive, an export or a pattern like 'bay*'; bioqd --drive names both \"default\".\n",
 	.run = run_set,
@@ -92,9 +88,6 @@ const struct live_command live_set = {
 
 const struct live_command live_reload = {
 	.name = "reload",
-	.asks = "reload",
-	.arguments = "",
-	.letters = "",
 	.help = "Has bioqd read its configuration file again, and lists what changed.  With an error\n"
 		"in the file, nothing does.  The exit status is also 1 if a drive cannot be opened.\n",
 	.run = run_reload,

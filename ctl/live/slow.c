@@ -41,9 +41,7 @@ static int run(struct query *query)
 
 const struct live_command live_slow = {
 	.name = "slow",
-	.asks = "slow",
-	.arguments = "",
-	.letters = "deosSn",
+	.option_keys = "deosSn",
 	.help = "Lists the 20 slowest requests of the last five minutes, and what each waited for.\n"
 		"For every export and minute, bioqd keeps the slowest 20 in streams and the slowest\n"
 		"20 outside them; the options choose among those.\n",

@@ -77,10 +77,9 @@ static int run_stat(struct query *query)
 
 const struct live_command live_stat = {
 	.name = "stat",
-	.asks = "stat",
 	.arguments = "[INTERVAL [COUNT]]",
 	.arguments_max = 2,
-	.letters = "dexy",
+	.option_keys = "dexy",
 	.help = "Shows rates and latencies since each export began, and then for each INTERVAL\n"
 		"(seconds, or like 500ms).  A drive with several exports also gets rows for itself.\n"
 		"\n"

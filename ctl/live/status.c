@@ -155,10 +155,9 @@ static int run(struct query *query)
 
 const struct live_command live_status = {
 	.name = "status",
-	.asks = "status",
 	.arguments = "[drives|exports|streams]",
 	.arguments_max = 1,
-	.letters = "de",
+	.option_keys = "de",
 	.help = "Shows the drives, the exports, the active streams and any trouble; or one table.\n"
 		"SEEK, BYTES/S and DEPTH are what bioqd has learned: the drive's positioning\n"
 		"time, sequential rate and useful depth.  CLIENTS counts NBD connections.\n",

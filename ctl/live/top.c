@@ -248,8 +248,8 @@ static int run(struct query *query)
 		return live_stat.run(query);
 	}
 	if (query->argument_count &&
-	    query_read_interval(query, query->arguments[0], &top.interval_ns))
-		return 2;
+	    query_parse_interval(query->arguments[0], &top.interval_ns, &top.trouble))
+		return ctl_usage_error("top", "%s", top.trouble.text);
 	if (!isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO))
 		return ctl_fail("top needs a terminal; without one, use bioqctl stat 1");
 
@@ -263,10 +263,10 @@ static int run(struct query *query)
 
 const struct live_command live_top = {
 	.name = "top",
-	.asks = "stat",
+	.protocol_command = "stat",
 	.arguments = "[INTERVAL]",
 	.arguments_max = 1,
-	.letters = "d",
+	.option_keys = "d",
 	.help = "Shows a row for each drive, renewed every INTERVAL (1 second).  A ! marks trouble.\n"
 		"With --json, -H or -p it prints what bioqctl stat does.\n"
 		"\n"

@@ -8,10 +8,10 @@ static int run(struct query *query)
 
 const struct live_command live_top = {
 	.name = "top",
-	.asks = "stat",
+	.protocol_command = "stat",
 	.arguments = "[INTERVAL]",
 	.arguments_max = 1,
-	.letters = "d",
+	.option_keys = "d",
 	.help = "Left out of this build.\n",
 	.run = run,
 };

@@ -177,9 +177,7 @@ static int run(struct query *query)
 
 const struct live_command live_trace = {
 	.name = "trace",
-	.asks = "trace",
-	.arguments = "",
-	.letters = "deosSnt",
+	.option_keys = "deosSnt",
 	.help = "Prints a line for each request as it finishes, until Ctrl-C.  TIME is its arrival,\n"
 		"and OFFSET counts from the start of the drive.  A slow reader never delays I/O:\n"
 		"requests are dropped from the trace instead, and a line says how many.\n"

@@ -1,25 +1,19 @@
 /* arguments.h - the command line that report and replay share. */
 #pragma once
 
-#include <getopt.h>
-
+#include "ctl/cli.h"
 #include "ctl/offline/input.h"
 #include "lib/json_helpers.h"
 
-struct trace_command {
-	const char *help;	   /* the shared options are printed after it */
-	const char *short_options; /* begins with ":h" */
-	struct option options[2];
+/* As ctl_parse_options(), and it also takes the path of the trace.  Fills in the table of options
+ * and the footer of `syntax`. */
+[[nodiscard]] bool trace_parse_arguments(struct ctl_syntax syntax, void *context, int argc,
+					 char **argv, struct trace_options *options, int *status);
 
-	/* Takes one of the command's own options.  Returns 0 or a negative errno. */
-	int (*take)(void *context, int option, const char *value, struct bioq_error *error);
-	void *context;
-};
+/* For a command's apply(): takes the options that choose requests, whose keys are "dftk". */
+[[nodiscard]] int trace_apply_option(struct trace_options *options, char key, const char *value,
+				     struct bioq_error *error);
 
-/* False if the command should end here, with `*status`: all that was to say is printed. */
-[[nodiscard]] bool trace_arguments_parse(const struct trace_command *command, int argc, char **argv,
-					 struct trace_options *options, int *status);
-
-/* For people they go to standard error. */
+/* On standard error, or as a member of the JSON result. */
 void trace_print_notes(const struct trace *trace);
 void trace_put_notes(struct json_object *result, const struct trace *trace);

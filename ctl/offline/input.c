@@ -15,7 +15,6 @@ struct input {
 	struct trace *trace;
 	struct bioq_error *error;
 	struct blk_pairer *pairer;
-	struct trace_drive *last_drive;
 	bool from_bioqctl;
 	uint64_t found, dropped, bad_lines;
 	char other_drive[BIOQ_NAME_SIZE]; /* one that --drive left out */
@@ -39,29 +38,21 @@ void trace_note(struct trace *trace, const char *format, ...)
 	bioq_escape(trace->notes[trace->note_count++], TRACE_NOTE_SIZE, text, BIOQ_SYNTAX_PLAIN);
 }
 
-static int find_drive(struct input *input, const char *name)
+/* Adds the drive if it is new.  nullptr if there are too many. */
+static struct trace_drive *find_drive(struct trace *trace, const char *name)
 {
-	struct trace *trace = input->trace;
-
-	if (input->last_drive && strcmp(input->last_drive->name, name) == 0)
-		return 0;
-	for (unsigned i = 0; i < trace->drive_count; i++) {
-		input->last_drive = trace->drives[i];
-		if (strcmp(input->last_drive->name, name) == 0)
-			return 0;
-	}
+	for (unsigned i = 0; i < trace->drive_count; i++)
+		if (strcmp(trace->drives[i]->name, name) == 0)
+			return trace->drives[i];
 	if (trace->drive_count == TRACE_DRIVES_MAX)
-		return bioq_fail(input->error, -E2BIG,
-				 "a trace may have %d drives; choose one with --drive",
-				 TRACE_DRIVES_MAX);
+		return nullptr;
 
 	struct trace_drive *drive = xcalloc(1, sizeof(*drive));
 
 	strlcpy(drive->name, name, sizeof(drive->name));
 	drive->index = trace->drive_count++;
 	drive->first_ns = BIOQ_NEVER;
-	input->last_drive = trace->drives[drive->index] = drive;
-	return 0;
+	return trace->drives[drive->index] = drive;
 }
 
 static unsigned find_source(struct trace_drive *drive, const char *name)
@@ -103,12 +94,13 @@ static int offer(struct input *input, const char *drive_name, const char *source
 	if (!is_chosen(input, drive_name, record))
 		return 0;
 
-	int code = find_drive(input, drive_name);
+	struct trace_drive *drive = find_drive(input->trace, drive_name);
 
-	if (code < 0)
-		return code;
+	if (!drive)
+		return bioq_fail(input->error, -E2BIG,
+				 "a trace may have %d drives; choose one with --drive",
+				 TRACE_DRIVES_MAX);
 
-	struct trace_drive *drive = input->last_drive;
 	struct trace_request request = { drive, find_source(drive, source), behind, record };
 
 	input->trace->requests++;

@@ -1,19 +1,9 @@
 /* replay_command.c - bioqctl replay. */
 #include <stdio.h>
 
-#include "ctl/cli.h"
 #include "ctl/offline/arguments.h"
 #include "ctl/offline/results.h"
 #include "lib/settings/table.h"
-
-static const char help[] =
-	"usage: bioqctl replay TRACE [OPTION]...\n"
-	"Runs a trace through the scheduler and a model of a drive, under each policy.\n"
-	"\n"
-	"  --model MODEL       nearline (the default), nearline-noncq, desktop or ssd;\n"
-	"                      add the drive's size, as in nearline,size=8T\n"
-	"  --set KEY=VALUE     a setting of the drive, or of every export\n"
-	"  --set EXPORT:KEY=VALUE   a setting of one export\n";
 
 static int set_for_export(struct replay *replay, const char *export, const char *colon,
 			  struct bioq_error *error)
@@ -55,29 +45,34 @@ static int set(struct replay *replay, const char *text, struct bioq_error *error
 	return 0;
 }
 
-static int take_option(void *context, int option, const char *value, struct bioq_error *error)
+static int apply_option(void *context, char key, char *value, struct bioq_error *error)
 {
 	struct replay *replay = context;
 
-	return option == 's' ? set(replay, value, error) : replay_set_model(replay, value, error);
+	if (key == 's')
+		return set(replay, value, error);
+	if (key == 'm')
+		return replay_set_model(replay, value, error);
+	return trace_apply_option(&replay->trace.options, key, value, error);
 }
+
+static const struct ctl_syntax syntax = {
+	.arguments = "TRACE",
+	.help = "Runs a trace through the scheduler and a model of a drive, under each policy.\n"
+		"Add the drive's size to the model, as in nearline,size=8T.  For a setting of one\n"
+		"export, write EXPORT:KEY=VALUE.\n",
+	.keys = "msdftk",
+	.apply = apply_option,
+};
 
 int command_replay(const struct ctl_options *options, int argc, char **argv)
 {
 	struct replay replay = {};
-	const struct trace_command command = {
-		.help = help,
-		.short_options = ":h",
-		.options = { { "set", required_argument, nullptr, 's' },
-			     { "model", required_argument, nullptr, 'm' } },
-		.take = take_option,
-		.context = &replay,
-	};
 	struct bioq_error error;
 	int status;
 
 	replay_init(&replay);
-	if (!trace_arguments_parse(&command, argc, argv, &replay.trace.options, &status))
+	if (!trace_parse_arguments(syntax, &replay, argc, argv, &replay.trace.options, &status))
 		return status;
 	if (replay_run(&replay, &error) < 0)
 		status = ctl_fail("%s", error.text);

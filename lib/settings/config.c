@@ -1,7 +1,6 @@
 #include "lib/settings/config.h"
 
 #include <bsd/string.h>
-#include <errno.h>
 #include <stdlib.h>
 
 struct bioq_section *bioq_config_add(struct bioq_config *config, enum bioq_scope scope,

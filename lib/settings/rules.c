@@ -1,5 +1,4 @@
 /* What must hold between settings, as far as it can be known without touching a drive. */
-#include <errno.h>
 #include <string.h>
 
 #include "lib/settings/config.h"

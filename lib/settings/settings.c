@@ -2,7 +2,6 @@
 #include <assert.h>
 #include <bsd/string.h>
 #include <ctype.h>
-#include <errno.h>
 #include <stdio.h>
 
 #include "lib/settings/table.h"
@@ -288,11 +287,6 @@ void bioq_settings_init(enum bioq_scope scope, void *values)
 		    bioq_setting_parse(setting, values, setting->initial, &error))
 			assert(!"every default is valid");
 	}
-}
-
-void bioq_daemon_settings_init(struct bioq_daemon_settings *settings)
-{
-	bioq_settings_init(BIOQ_SCOPE_DAEMON, settings);
 }
 
 void bioq_drive_settings_init(struct bioq_drive_settings *settings)

@@ -76,7 +76,6 @@ struct bioq_export_settings {
 	char allow[BIOQ_TEXT_SIZE]; /* TLS identities, apart by commas */
 };
 
-void bioq_daemon_settings_init(struct bioq_daemon_settings *settings);
 void bioq_drive_settings_init(struct bioq_drive_settings *settings);
 void bioq_export_settings_init(struct bioq_export_settings *settings);
 
