@@ -2,16 +2,17 @@
 #include <err.h>
 #include <errno.h>
 #include <getopt.h>
-#include <json.h>
 #include <libsmartcols.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "ctl/commands.h"
-#include "daemon/export/ublk/registry.h"
-#include "daemon/export/ublk/usage.h"
+#include "lib/escape.h"
+#include "lib/json_helpers.h"
 #include "lib/stats/format.h"
+#include "os/ublk_registry.h"
+#include "os/ublk_usage.h"
 
 static const char usage_text[] =
 	"usage: bioqctl devices                    list the ublk devices of any bioqd\n"
@@ -21,33 +22,33 @@ static const char usage_text[] =
 	"                                          which fails their I/O and loses unwritten data\n"
 	"       bioqctl devices udev DEVICE        print a device's names, for a udev rule\n";
 
-struct survey {
-	struct ublk_driver driver;
-	bool driver_open;
+struct device_list {
+	struct ublk_control control;
+	bool control_open;
 	struct ublk_entry *entries;
 	size_t count;
 };
 
 static int collect(const struct ublk_entry *entry, void *context)
 {
-	struct survey *survey = context;
+	struct device_list *known = context;
 
-	survey->entries = reallocarray(survey->entries, survey->count + 1, sizeof(*entry));
-	if (!survey->entries)
+	known->entries = reallocarray(known->entries, known->count + 1, sizeof(*entry));
+	if (!known->entries)
 		err(1, nullptr);
-	survey->entries[survey->count++] = *entry;
+	known->entries[known->count++] = *entry;
 	return 0;
 }
 
-static int take_survey(struct survey *survey, struct bioq_error *error)
+static int list_devices(struct device_list *known, struct bioq_error *error)
 {
-	int code = ublk_driver_open(&survey->driver, error);
+	int code = ublk_control_open(&known->control, error);
 
 	/* Without a driver that bioqd could use, it has no devices. */
 	if (code)
 		return code == -ENOENT || code == -EOPNOTSUPP ? 0 : code;
-	survey->driver_open = true;
-	return ublk_for_each(&survey->driver, collect, survey, error);
+	known->control_open = true;
+	return ublk_for_each(&known->control, collect, known, error);
 }
 
 static const char *state_of(const struct ublk_entry *entry)
@@ -75,18 +76,19 @@ static bool is_used(const struct ublk_entry *entry, struct ublk_use *use)
 /* Null if it is empty, as the texts of a lost label are. */
 static void add_text(struct json_object *object, const char *key, const char *text)
 {
-	json_object_object_add(object, key, text[0] ? json_object_new_string(text) : nullptr);
+	json_object_object_add(
+		object, key, text[0] ? json_object_new_string(bioq_printable(text).text) : nullptr);
 }
 
 static struct json_object *json_of(const struct ublk_entry *entry)
 {
 	const struct ublk_label *label = &entry->label;
 	struct json_object *object = json_object_new_object();
-	struct ublk_use use = { "" };
+	struct ublk_use use = {};
 
 	add_text(object, "device", ublk_block_path(entry->info.dev_id).text);
 	add_text(object, "state", state_of(entry));
-	json_object_object_add(object, "used", json_object_new_boolean(is_used(entry, &use)));
+	put_flag(object, "used", is_used(entry, &use));
 	add_text(object, "use", use.text);
 	add_text(object, "export", label->export);
 	add_text(object, "drive", label->drive);
@@ -95,9 +97,9 @@ static struct json_object *json_of(const struct ublk_entry *entry)
 					      : nullptr);
 	add_text(object, "path", label->path);
 	add_text(object, "identity", label->identity);
-	json_object_object_add(object, "offset", json_object_new_uint64(label->offset_bytes));
-	json_object_object_add(object, "size", json_object_new_uint64(label->size_bytes));
-	json_object_object_add(object, "read_only", json_object_new_boolean(label->read_only));
+	put_count(object, "offset", label->offset_bytes);
+	put_count(object, "size", label->size_bytes);
+	put_flag(object, "read_only", label->read_only);
 	return object;
 }
 
@@ -130,10 +132,10 @@ static void add_row(struct libscols_table *table, const struct ublk_entry *entry
 		size.text,     label->path,
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(cells); i++)
-		scols_line_set_data(line, i, cells[i][0] ? cells[i] : "-");
+		scols_line_set_data(line, i, cells[i][0] ? bioq_printable(cells[i]).text : "-");
 }
 
-static int list(const struct survey *survey, const struct ctl_options *options)
+static int list(const struct device_list *known, const struct ctl_options *options)
 {
 	static const char *const headings[] = { "DEVICE", "STATE", "USE",  "EXPORT",
 						"DRIVE",  "PID",   "SIZE", "PATH" };
@@ -141,8 +143,8 @@ static int list(const struct survey *survey, const struct ctl_options *options)
 	if (options->json) {
 		struct json_object *devices = json_object_new_array();
 
-		for (size_t i = 0; i < survey->count; i++)
-			json_object_array_add(devices, json_of(&survey->entries[i]));
+		for (size_t i = 0; i < known->count; i++)
+			json_object_array_add(devices, json_of(&known->entries[i]));
 		print_json("devices", devices);
 		return 0;
 	}
@@ -151,8 +153,8 @@ static int list(const struct survey *survey, const struct ctl_options *options)
 	scols_table_enable_noheadings(table, options->no_headings);
 	for (size_t i = 0; i < ARRAY_SIZE(headings); i++)
 		scols_table_new_column(table, headings[i], 0, 0);
-	for (size_t i = 0; i < survey->count; i++)
-		add_row(table, &survey->entries[i], options->parsable);
+	for (size_t i = 0; i < known->count; i++)
+		add_row(table, &known->entries[i], options->parsable);
 	scols_print_table(table);
 	scols_unref_table(table);
 	return 0;
@@ -169,13 +171,13 @@ static bool is_device_named(const struct ublk_entry *entry, const char *name)
 	return strcmp(name, device.text) == 0 || strcmp(name, basename(device.text)) == 0;
 }
 
-static const struct ublk_entry *find(const struct survey *survey, const char *name)
+static const struct ublk_entry *find(const struct device_list *known, const char *name)
 {
 	const struct ublk_entry *found = nullptr;
 	size_t matches = 0;
 
-	for (size_t i = 0; i < survey->count; i++) {
-		const struct ublk_entry *entry = &survey->entries[i];
+	for (size_t i = 0; i < known->count; i++) {
+		const struct ublk_entry *entry = &known->entries[i];
 
 		if (is_device_named(entry, name))
 			return entry;
@@ -193,15 +195,15 @@ static const struct ublk_entry *find(const struct survey *survey, const char *na
 	return nullptr;
 }
 
-static int remove_entry(struct survey *survey, const struct ublk_entry *surveyed, bool force,
+static int remove_entry(struct device_list *known, const struct ublk_entry *listed, bool force,
 			struct bioq_error *error)
 {
-	const struct ublk_path device = ublk_block_path(surveyed->info.dev_id);
+	const struct ublk_path device = ublk_block_path(listed->info.dev_id);
 	struct ublk_entry entry;
 	struct ublk_use use;
 
-	/* Afresh, since a daemon may have resumed it while others were being removed. */
-	if (ublk_look_up(&survey->driver, surveyed->info.dev_id, &entry))
+	/* Look again, since a daemon may have resumed it while others were being removed. */
+	if (ublk_lookup(&known->control, listed->info.dev_id, &entry))
 		return 0;
 	if (is_live(&entry))
 		return bioq_fail(error, -EBUSY, "%s is served by process %d; stop that bioqd first",
@@ -211,7 +213,7 @@ static int remove_entry(struct survey *survey, const struct ublk_entry *surveyed
 			error, -EBUSY,
 			"%s is %s; start bioqd to resume it, or add --force to fail its I/O and lose what is not yet written",
 			device.text, use.text);
-	return ublk_remove(&survey->driver, entry.info.dev_id, error);
+	return ublk_remove(&known->control, entry.info.dev_id, error);
 }
 
 static int usage(void)
@@ -220,7 +222,7 @@ static int usage(void)
 	return 2;
 }
 
-static int remove_devices(struct survey *survey, const struct ctl_options *options, int argc,
+static int remove_devices(struct device_list *known, const struct ctl_options *options, int argc,
 			  char **argv)
 {
 	int all = 0, force = 0, option, status = 0;
@@ -236,14 +238,14 @@ static int remove_devices(struct survey *survey, const struct ctl_options *optio
 		return usage();
 
 	struct json_object *removed = json_object_new_array();
-	for (size_t i = 0; i < (all ? survey->count : (size_t)(argc - optind)); i++) {
+	for (size_t i = 0; i < (all ? known->count : (size_t)(argc - optind)); i++) {
 		const struct ublk_entry *entry =
-			all ? &survey->entries[i] : find(survey, argv[(size_t)optind + i]);
+			all ? &known->entries[i] : find(known, argv[(size_t)optind + i]);
 		struct bioq_error error;
 
 		if (all && is_live(entry))
 			continue;
-		if (entry && remove_entry(survey, entry, force, &error) == 0) {
+		if (entry && remove_entry(known, entry, force, &error) == 0) {
 			const struct ublk_path device = ublk_block_path(entry->info.dev_id);
 
 			json_object_array_add(removed, json_object_new_string(device.text));
@@ -261,9 +263,9 @@ static int remove_devices(struct survey *survey, const struct ctl_options *optio
 	return status;
 }
 
-static int print_for_udev(const struct survey *survey, const char *name)
+static int print_for_udev(const struct device_list *known, const char *name)
 {
-	const struct ublk_entry *entry = find(survey, name);
+	const struct ublk_entry *entry = find(known, name);
 
 	if (!entry || !entry->label.export[0])
 		return 1;
@@ -274,25 +276,25 @@ static int print_for_udev(const struct survey *survey, const char *name)
 int command_devices(const struct ctl_options *options, int argc, char **argv)
 {
 	const char *verb = argc > 1 ? argv[1] : "list";
-	struct survey survey = {};
+	struct device_list known = {};
 	struct bioq_error error;
 	int status = 1;
 
 	if (strcmp(verb, "--help") == 0)
 		return fputs(usage_text, stdout) < 0;
-	if (take_survey(&survey, &error))
+	if (list_devices(&known, &error))
 		warnx("%s", error.text);
 	else if (strcmp(verb, "list") == 0 && argc <= 2)
-		status = list(&survey, options);
+		status = list(&known, options);
 	else if (strcmp(verb, "remove") == 0)
-		status = remove_devices(&survey, options, argc - 1, argv + 1);
+		status = remove_devices(&known, options, argc - 1, argv + 1);
 	else if (strcmp(verb, "udev") == 0 && argc == 3)
-		status = print_for_udev(&survey, argv[2]);
+		status = print_for_udev(&known, argv[2]);
 	else
 		status = usage();
 
-	if (survey.driver_open)
-		ublk_driver_close(&survey.driver);
-	free(survey.entries);
+	if (known.control_open)
+		ublk_control_close(&known.control);
+	free(known.entries);
 	return status;
 }

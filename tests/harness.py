@@ -50,11 +50,12 @@ def loop_device(image, sector_bytes=512):
 class Daemon:
     """A running bioqd, with its sockets and log in `folder`."""
 
-    def __init__(self, folder, *arguments):
+    def __init__(self, folder, *arguments, wrapper=()):
         self.folder = Path(folder)
         self.control = self.folder / "control"
         self.socket = self.folder / "nbd"
         self.arguments = [str(argument) for argument in arguments]
+        self.wrapper = wrapper
         self.start()
 
     @classmethod
@@ -69,7 +70,7 @@ class Daemon:
 
     def start(self):
         with open(self.folder / "log", "ab") as log:
-            self.process = subprocess.Popen([BIOQD, *self.arguments], stderr=log)
+            self.process = subprocess.Popen([*self.wrapper, BIOQD, *self.arguments], stderr=log)
         wait_until(self._answers, "bioqd to start")
 
     def _answers(self):

@@ -10,8 +10,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "ctl/setup/disk.h"
 #include "lib/settings/config.h"
+#include "os/disk.h"
 
 static bool starts_with(const char *text, const char *prefix)
 {
@@ -35,7 +35,7 @@ static bool has_word(const char *words, const char *word)
 	return false;
 }
 
-/* `links` are those that udev is about to make, apart by spaces. */
+/* `links` are those that udev is about to make, separated by spaces. */
 static const struct bioq_section *find_drive(const struct bioq_config *config,
 					     const char *kernel_name, const char *links)
 {

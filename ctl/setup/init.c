@@ -11,10 +11,10 @@
 #include <sys/stat.h>
 
 #include "ctl/commands.h"
-#include "ctl/setup/disk.h"
 #include "ctl/setup/obstacles.h"
 #include "lib/escape.h"
 #include "lib/settings/config.h"
+#include "os/disk.h"
 
 static const char usage[] =
 	"usage: bioqctl init [--via ublk|nbd] [--config FILE] DEVICE...\n"
@@ -46,7 +46,7 @@ static bool shares_storage(const struct new_drive *drive, const char *path)
 }
 
 /* Prefers the names that show the model and serial number, as the disk's label does. */
-static bool find_lasting_path(struct new_drive *drive)
+static bool find_persistent_path(struct new_drive *drive)
 {
 	static const char *const patterns[] = {
 		"/dev/disk/by-id/ata-*",     "/dev/disk/by-id/nvme-[A-Z]*",
@@ -83,7 +83,7 @@ static bool fits_in_config(const char *path)
 
 static int choose_path(struct new_drive *drive, struct bioq_error *error)
 {
-	if (*drive->kernel_name.text && find_lasting_path(drive))
+	if (*drive->kernel_name.text && find_persistent_path(drive))
 		return 0;
 	if (!realpath(drive->given_path, drive->path))
 		return bioq_fail(error, -errno, "%s", strerror(errno));
@@ -108,7 +108,7 @@ static bool is_taken(const struct bioq_config *config, const char *name)
 static void choose_name(const struct bioq_config *config, struct new_drive *drive)
 {
 	const char *kernel_name = drive->kernel_name.text;
-	struct disk_text serial = { "" }, partition = { "" };
+	struct sysfs_text serial = {}, partition = {};
 	char stem[BIOQ_NAME_SIZE - sizeof("-2147483647")];
 
 	if (*kernel_name)

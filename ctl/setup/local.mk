@@ -1,7 +1,7 @@
-ctl_bioqctl_SOURCES += ctl/setup/disk.c ctl/setup/disk.h ctl/setup/init.c \
-	ctl/setup/obstacles.c ctl/setup/obstacles.h
+ctl_bioqctl_SOURCES += ctl/devices.c ctl/setup/init.c ctl/setup/obstacles.c ctl/setup/obstacles.h
+ctl_bioqctl_LDADD += os/libos.a $(LIB_LIBS) $(JSON_LIBS) $(URING_LIBS)
 AM_CPPFLAGS += -DSYSCONFDIR='"$(sysconfdir)"'
 
 pkglibexec_PROGRAMS = ctl/setup/backing
-ctl_setup_backing_SOURCES = ctl/setup/backing.c ctl/setup/disk.c
-ctl_setup_backing_LDADD = $(LIB_LIBS)
+ctl_setup_backing_SOURCES = ctl/setup/backing.c
+ctl_setup_backing_LDADD = os/libos.a $(LIB_LIBS)

@@ -10,8 +10,8 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#include "ctl/setup/disk.h"
 #include "lib/escape.h"
+#include "os/disk.h"
 
 #define UBLK_FIRST_KERNEL "6.6"
 
@@ -37,7 +37,7 @@ static void report_use(void *in_use, const struct disk_use *use)
 		return;
 	}
 
-	struct disk_text volume = disk_attribute(use->by, "dm/name");
+	struct sysfs_text volume = disk_attribute(use->by, "dm/name");
 	warnx("/dev/%s is in use by %s; stop that before bioqd takes the disk", use->device,
 	      *volume.text ? volume.text : use->by);
 }

@@ -4,7 +4,7 @@
 
 #define EMULATED_PREFIX "emulated:"
 
-_Alignas(SECTOR_BYTES_MAX) char backend_zeroes[MIB];
+alignas(SECTOR_BYTES_MAX) char backend_zeroes[MIB];
 
 bool backend_is_remote(const char *path)
 {

@@ -3,21 +3,21 @@
 
 #include <sys/uio.h>
 
-#include "daemon/drive/loop.h"
-#include "daemon/drive/worker.h"
+#include "daemon/backend/lost_writes.h"
+#include "daemon/event/loop.h"
+#include "daemon/event/worker.h"
 #include "lib/sched/sched.h"
+#include "os/identity.h"
 
-enum {
-	BACKEND_IDENTITY_SIZE = 256
-};
+constexpr int SECTOR_BYTES_MIN = 512;
+constexpr int SECTOR_BYTES_MAX = 4096;
 
 struct backend_info {
 	uint64_t size_bytes;   /* a multiple of sector_bytes */
 	uint32_t sector_bytes; /* 512 to 4096 */
 	uint32_t physical_sector_bytes;
 	uint32_t depth;
-	uint64_t max_request_bytes; /* what the device takes in one command; larger ones still work
-				     */
+	uint64_t max_request_bytes; /* of one command; larger requests still work */
 	uint64_t read_ahead_bytes;  /* 0: unknown */
 	uint32_t trim_granularity_bytes;
 	bool read_only;
@@ -26,8 +26,8 @@ struct backend_info {
 	bool can_fast_zero;
 	bool has_extents;
 
-	/* The same for the same disk or file, across reopening and reboots, and for no other. */
-	char identity[BACKEND_IDENTITY_SIZE];
+	/* See os/identity.h. */
+	char identity[IDENTITY_SIZE];
 
 	int fd; /* for reading the partition table on the worker; -1 if there is none */
 };
@@ -59,20 +59,15 @@ struct backend_io {
 	void (*done)(struct backend_io *io, int error);
 };
 
-/* What a backend may use and tell, on the drive's thread. */
+/* What the engine provides to a backend, on the drive's thread. */
 struct backend_host {
 	const char *name; /* the drive's, for the log */
 	struct loop *loop;
 	struct worker *worker;
+	struct lost_writes *lost_writes;
 
 	/* The device has gone for good.  Outstanding operations must still be finished. */
-	void (*vanished)(struct backend_host *host, const char *why);
-
-	/* A flush that stood in for FUA has failed, and with it others' writes. */
-	void (*flush_failed)(struct backend_host *host, int error);
-
-	/* It was away and is back, perhaps without the writes acknowledged since the last flush. */
-	void (*cache_lost)(struct backend_host *host);
+	void (*removed)(struct backend_host *host, const char *why);
 };
 
 struct backend {
@@ -88,6 +83,9 @@ struct backend_ops {
 	/* Required.  On the drive's thread; never waits. */
 	void (*submit)(struct backend *backend, struct backend_io *io);
 
+	/* Optional.  On the drive's thread: calls removed() if the device is no longer there. */
+	void (*check_present)(struct backend *backend);
+
 	/* Optional.  On the drive's thread, with no operation outstanding: leaves the loop, and
 	 * then posts `stopped` to the loop's mailbox. */
 	void (*stop)(struct backend *backend, struct message *stopped);
@@ -100,5 +98,5 @@ bool backend_is_remote(const char *path);
 
 /* Opens whichever kind `path` names, exclusively, waiting a little for the writes of an earlier
  * daemon to land.  On the worker.  A device that cannot be written opens as read-only. */
-int backend_open(struct backend **backend, const char *path, bool read_only,
-		 struct backend_host *host, struct bioq_error *error);
+[[nodiscard]] int backend_open(struct backend **backend, const char *path, bool read_only,
+			       struct backend_host *host, struct bioq_error *error);

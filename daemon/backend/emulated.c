@@ -14,12 +14,12 @@
 
 #include "daemon/backend/file.h"
 #include "daemon/backend/kinds.h"
-#include "daemon/log.h"
+#include "daemon/event/log.h"
 #include "lib/model/cache.h"
 #include "lib/model/model.h"
 #include "lib/settings/table.h"
 
-#define DEFAULT_MEMORY_BYTES GIB
+constexpr uint64_t DEFAULT_MEMORY_BYTES = GIB;
 
 struct options {
 	char file[BIOQ_TEXT_SIZE]; /* empty: in memory */
@@ -52,7 +52,7 @@ struct emulated {
 
 	struct options options;
 	int fd;
-	bool told_full;
+	bool logged_full;
 	struct bioq_cache cache;
 
 	struct emulated_slot slots[BIOQ_DRIVE_DEPTH_MAX];
@@ -95,12 +95,12 @@ static int perform_in_memory(struct emulated *drive, struct backend_io *io)
 				 &(struct backend_io){ .offset = io->offset, .bytes = io->bytes });
 	if (memory_has_room(drive, io))
 		return file_transfer(drive->fd, io);
-	if (!drive->told_full)
+	if (!drive->logged_full)
 		log_line(LOG_ERR,
 			 "drive \"%s\": the emulated disk has filled its memory; "
 			 "add memory=SIZE, file=PATH or keep_data=no to its model",
 			 drive->backend.host->name);
-	drive->told_full = true;
+	drive->logged_full = true;
 	return -ENOSPC;
 }
 
@@ -162,7 +162,7 @@ static int perform(struct emulated *drive, struct backend_io *io)
 
 	if (code == 0 && (io->flags & BIOQ_REQ_FUA) && fdatasync(drive->fd) < 0) {
 		code = -errno;
-		drive->backend.host->cache_lost(drive->backend.host);
+		lost_writes_note_cache_loss(drive->backend.host->lost_writes);
 	}
 	return code;
 }
@@ -246,7 +246,7 @@ static int create_if_missing(const char *path, uint64_t size_bytes, struct bioq_
 	int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 
 	if (fd < 0)
-		return 0; /* file_hold() will say what is wrong, if anything is */
+		return 0; /* file_open_exclusive() will say what is wrong, if anything is */
 
 	int code = ftruncate(fd, (off_t)size_bytes) < 0 ? -errno : 0;
 
@@ -265,12 +265,12 @@ static int open_file(struct emulated *drive, const char *path, const struct bioq
 
 	if (code < 0)
 		return code;
-	drive->fd = file_hold(path, &drive->backend.info.read_only, error);
+	drive->fd = file_open_exclusive(path, &drive->backend.info.read_only, error);
 	return MIN(drive->fd, 0);
 }
 
 /* Whether the description changes the size of its profile. */
-static bool names_a_size(const char *model, const struct bioq_model_spec *spec)
+static bool overrides_size(const char *model, const struct bioq_model_spec *spec)
 {
 	struct bioq_model_spec plain;
 	struct bioq_error unused;
@@ -290,7 +290,7 @@ static int open_storage(struct emulated *drive, const char *model, struct bioq_m
 
 	if (code == 0)
 		code = file_describe(drive->fd, spec->sector_bytes, info, error);
-	if (code == 0 && info->size_bytes != spec->size_bytes && names_a_size(model, spec))
+	if (code == 0 && info->size_bytes != spec->size_bytes && overrides_size(model, spec))
 		return bioq_fail(error, -EINVAL, "its file has %" PRIu64 " bytes; leave size out",
 				 info->size_bytes);
 	spec->size_bytes = info->size_bytes;

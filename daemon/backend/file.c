@@ -10,11 +10,11 @@
 #include <unistd.h>
 
 #include "daemon/backend/kinds.h"
-#include "daemon/log.h"
+#include "daemon/event/log.h"
 
 /* Long enough for a full queue to drain from a hard disk. */
-#define FENCE_WAIT_NS (3 * NS_PER_S)
-#define FENCE_RETRY_US 10000
+constexpr uint64_t FENCE_WAIT_NS = 3 * NS_PER_S;
+constexpr int FENCE_RETRY_US = 10000;
 
 /* QEMU marks an image in use with byte-range locks, which flock() does not see. */
 static bool has_range_lock(int fd)
@@ -24,7 +24,7 @@ static bool has_range_lock(int fd)
 	return fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
 }
 
-static int try_hold(const char *path, bool is_device, bool read_only)
+static int try_open_exclusive(const char *path, bool is_device, bool read_only)
 {
 	int fd = open(path, (read_only ? O_RDONLY : O_RDWR) | (is_device ? O_EXCL : 0) | O_CLOEXEC);
 
@@ -41,12 +41,12 @@ static int try_hold(const char *path, bool is_device, bool read_only)
 	return code == 0 || code == -EWOULDBLOCK ? -EBUSY : code;
 }
 
-static int hold_patiently(const char *path, bool is_device, bool read_only)
+static int open_with_retry(const char *path, bool is_device, bool read_only)
 {
 	uint64_t deadline_ns = monotonic_ns() + FENCE_WAIT_NS;
 	int fd;
 
-	while ((fd = try_hold(path, is_device, read_only)) == -EBUSY &&
+	while ((fd = try_open_exclusive(path, is_device, read_only)) == -EBUSY &&
 	       monotonic_ns() < deadline_ns)
 		usleep(FENCE_RETRY_US);
 	return fd;
@@ -71,7 +71,7 @@ static int explain(int code, bool is_device, struct bioq_error *error)
 	return bioq_fail(error, code, "%s", text);
 }
 
-int file_hold(const char *path, bool *read_only, struct bioq_error *error)
+int file_open_exclusive(const char *path, bool *read_only, struct bioq_error *error)
 {
 	struct stat status;
 
@@ -91,35 +91,18 @@ int file_hold(const char *path, bool *read_only, struct bioq_error *error)
 		return bioq_fail(error, -ENOTBLK,
 				 "is not a disk; name a block device or a disk image");
 
-	int fd = hold_patiently(path, is_device, *read_only);
+	int fd = open_with_retry(path, is_device, *read_only);
 
 	if (!*read_only && (fd == -EROFS || fd == -EACCES || fd == -EPERM)) {
 		const char *why = strerror(-fd);
 
 		*read_only = true;
-		fd = hold_patiently(path, is_device, true);
+		fd = open_with_retry(path, is_device, true);
 		if (fd >= 0)
 			log_line(LOG_WARNING,
 				 "%s cannot be written (%s), so it is served read-only", path, why);
 	}
 	return fd < 0 ? explain(fd, is_device, error) : fd;
-}
-
-/* Device numbers can change at a reboot and inode numbers are reused, but a birth time stays. */
-bool file_identify(int fd, const char *path, char *identity, size_t size)
-{
-	struct statx status;
-
-	if (statx(fd, path, AT_EMPTY_PATH, STATX_TYPE | STATX_INO | STATX_BTIME, &status) < 0 ||
-	    !S_ISREG(status.stx_mode))
-		return false;
-	if ((status.stx_mask & STATX_BTIME) && status.stx_btime.tv_sec != 0)
-		snprintf(identity, size, "file %llu born %lld.%09u", status.stx_ino,
-			 status.stx_btime.tv_sec, status.stx_btime.tv_nsec);
-	else
-		snprintf(identity, size, "file %llu on %u:%u", status.stx_ino, status.stx_dev_major,
-			 status.stx_dev_minor);
-	return true;
 }
 
 int file_describe(int fd, uint32_t sector_bytes, struct backend_info *info,
@@ -248,7 +231,7 @@ static int map_extents(int fd, const struct backend_io *io)
 	uint64_t count_max = io->flags & BIOQ_REQ_ONE_EXTENT ? 1 : ARRAY_SIZE(map->extent);
 	struct stat status;
 
-	/* What a truncation took must not pass for a hole. */
+	/* A range lost to truncation must not be reported as a hole. */
 	if (fstat(fd, &status) < 0 || status.st_size < end)
 		return -EIO;
 	map->count = 0;

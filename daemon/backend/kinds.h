@@ -6,19 +6,16 @@
 
 #include "daemon/backend/backend.h"
 
-/* What a device that does not say is taken to have. */
-#define DEFAULT_DEPTH 32
-#define DEFAULT_REQUEST_BYTES MIB
+/* For a device that does not report its own limits. */
+constexpr int DEFAULT_DEPTH = 32;
+constexpr uint64_t DEFAULT_REQUEST_BYTES = MIB;
 
-#define SECTOR_BYTES_MIN 512
-#define SECTOR_BYTES_MAX 4096
-
-int local_open(struct backend **backend, const char *path, bool read_only,
-	       struct bioq_error *error);
-int remote_open(struct backend **backend, const char *uri, bool read_only,
-		struct bioq_error *error);
-int emulated_open(struct backend **backend, const char *model, bool read_only,
-		  struct bioq_error *error);
+[[nodiscard]] int local_open(struct backend **backend, const char *path, bool read_only,
+			     struct bioq_error *error);
+[[nodiscard]] int remote_open(struct backend **backend, const char *uri, bool read_only,
+			      struct bioq_error *error);
+[[nodiscard]] int emulated_open(struct backend **backend, const char *model, bool read_only,
+				struct bioq_error *error);
 
 /* For a backend that must write its zeroes.  Never written to, so it takes no memory. */
 extern char backend_zeroes[MIB];

@@ -7,28 +7,26 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
-#include <linux/netlink.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
-#include "daemon/backend/device.h"
+#include "daemon/backend/blockdev.h"
 #include "daemon/backend/file.h"
 #include "daemon/backend/kinds.h"
-#include "daemon/log.h"
+#include "daemon/event/log.h"
 
 /* How stale a file's size may be when it is written to. */
-#define MEASURE_EVERY_NS NS_PER_MS
+constexpr uint64_t SIZE_CHECK_INTERVAL_NS = NS_PER_MS;
 
 struct local_slot {
 	struct local *local;
 	struct backend_io *io;
 	struct loop_op op;
-	struct worker_job job;
+	struct job job;
 	int job_result;
 	TAILQ_ENTRY(local_slot) link;
 };
@@ -38,21 +36,14 @@ struct local {
 	int fd;
 	bool in_memory;
 	bool is_device;
-	struct device device;
-	bool vanished;
+	struct blockdev device;
+	bool removed;
 	uint64_t intact_bytes; /* the shortest that a file has been seen to be */
-	uint64_t measured_ns;
+	uint64_t size_checked_ns;
 
 	TAILQ_HEAD(local_slots, local_slot) syncing, awaiting_sync;
 	struct loop_op sync_op;
-	int sync_error; /* stays */
-
-	/* The kernel's announcements, by which an idle drive is seen to go. */
-	int uevent_fd;
-	struct loop_op uevent_op;
-	bool listening;
-	char uevent; /* that there was one is all we need */
-	struct message *stopped;
+	int sync_error; /* sticky */
 
 	struct local_slot slots[BIOQ_DRIVE_DEPTH_MAX];
 };
@@ -62,23 +53,25 @@ static struct local *local_of(struct backend *backend)
 	return container_of(backend, struct local, backend);
 }
 
-static void check_presence(struct local *local)
+static void check_present(struct backend *backend)
 {
-	if (!local->is_device || local->vanished)
+	struct local *local = local_of(backend);
+
+	if (!local->is_device || local->removed)
 		return;
 
-	const char *why = device_absence(&local->device, local->backend.info.size_bytes);
+	const char *why = blockdev_removal_reason(&local->device, local->backend.info.size_bytes);
 
 	if (why) {
-		local->vanished = true;
-		local->backend.host->vanished(local->backend.host, why);
+		local->removed = true;
+		local->backend.host->removed(local->backend.host, why);
 	}
 }
 
 static void finish(struct local_slot *slot, int error)
 {
 	if (error < 0)
-		check_presence(slot->local);
+		check_present(&slot->local->backend);
 	slot->io->done(slot->io, error);
 }
 
@@ -98,7 +91,7 @@ static void synced(struct loop_op *op, int result, unsigned cqe_flags)
 
 	if (result < 0) {
 		local->sync_error = result;
-		local->backend.host->flush_failed(local->backend.host, result);
+		lost_writes_end_flush(local->backend.host->lost_writes, 0, result);
 	}
 	struct local_slots served = TAILQ_HEAD_INITIALIZER(served);
 
@@ -110,14 +103,15 @@ static void synced(struct loop_op *op, int result, unsigned cqe_flags)
 	start_sync(local);
 }
 
-/* The kernel tells only one fsync of a loss.  So they go one at a time, each for all who wait. */
+/* The kernel reports a writeback error to only one fsync.  So they run one at a time, each on
+ * behalf of all the requests that are waiting. */
 static void start_flush(struct local_slot *slot)
 {
 	TAILQ_INSERT_TAIL(&slot->local->awaiting_sync, slot, link);
 	start_sync(slot->local);
 }
 
-static bool goes_with_fua(const struct local_slot *slot)
+static bool uses_native_fua(const struct local_slot *slot)
 {
 	return (slot->io->flags & BIOQ_REQ_FUA) && slot->io->op == BIOQ_OP_WRITE &&
 	       slot->local->device.has_fua;
@@ -126,7 +120,7 @@ static bool goes_with_fua(const struct local_slot *slot)
 static void performed(struct local_slot *slot, int error)
 {
 	if (error == 0 && (slot->io->flags & BIOQ_REQ_FUA) && bioq_op_modifies(slot->io->op) &&
-	    !goes_with_fua(slot))
+	    !uses_native_fua(slot))
 		start_flush(slot);
 	else
 		finish(slot, error);
@@ -163,29 +157,29 @@ static void start_transfer(struct local_slot *slot)
 	else
 		io_uring_prep_rw(reads ? IORING_OP_READV : IORING_OP_WRITEV, sqe, slot->local->fd,
 				 io->iov, io->iov_count, io->offset);
-	if (goes_with_fua(slot))
+	if (uses_native_fua(slot))
 		sqe->rw_flags = RWF_DSYNC;
 }
 
-static void do_job(struct worker_job *job)
+static void do_job(struct job *job)
 {
 	struct local_slot *slot = container_of(job, struct local_slot, job);
 	struct local *local = slot->local;
 
 	if (local->is_device && slot->io->op == BIOQ_OP_TRIM)
-		slot->job_result = device_trim(local->fd, slot->io);
+		slot->job_result = blockdev_trim(local->fd, slot->io);
 	else
 		slot->job_result = file_perform(local->fd, slot->io);
 }
 
-static void job_done(struct worker_job *job)
+static void job_done(struct job *job)
 {
 	struct local_slot *slot = container_of(job, struct local_slot, job);
 
 	performed(slot, slot->job_result);
 }
 
-static void measure_file(struct local *local)
+static void check_file_size(struct local *local)
 {
 	struct statx status;
 
@@ -198,13 +192,13 @@ static void measure_file(struct local *local)
 }
 
 /* A write past the end of a truncated file would succeed, and turn what was lost into zeroes. */
-static bool is_cut_off(struct local *local, const struct backend_io *io)
+static bool is_truncated(struct local *local, const struct backend_io *io)
 {
 	uint64_t now_ns = local->backend.host->loop->now_ns;
 
-	if (!local->is_device && now_ns - local->measured_ns >= MEASURE_EVERY_NS) {
-		local->measured_ns = now_ns;
-		measure_file(local);
+	if (!local->is_device && now_ns - local->size_checked_ns >= SIZE_CHECK_INTERVAL_NS) {
+		local->size_checked_ns = now_ns;
+		check_file_size(local);
 	}
 	return io->offset + io->bytes > local->intact_bytes && io->op != BIOQ_OP_FLUSH;
 }
@@ -213,7 +207,7 @@ static void submit(struct backend *backend, struct backend_io *io)
 {
 	struct local *local = local_of(backend);
 
-	if (is_cut_off(local, io)) {
+	if (is_truncated(local, io)) {
 		io->done(io, -EIO);
 		return;
 	}
@@ -231,50 +225,10 @@ static void submit(struct backend *backend, struct backend_io *io)
 	} else if (io->op == BIOQ_OP_FLUSH) {
 		start_flush(slot);
 	} else {
-		slot->job = (struct worker_job){ .work = do_job, .done = job_done };
-		worker_run(backend->host->worker, &slot->job, &backend->host->loop->mailbox);
+		slot->job = (struct job){ .work = do_job, .done = job_done };
+		job_post(&backend->host->worker->mailbox, &slot->job,
+			 &backend->host->loop->mailbox);
 	}
-}
-
-static void await_uevent(struct local *local)
-{
-	local->listening = true;
-	io_uring_prep_recv(loop_sqe(local->backend.host->loop, &local->uevent_op), local->uevent_fd,
-			   &local->uevent, sizeof(local->uevent), 0);
-}
-
-static void heard_uevent(struct loop_op *op, int result, unsigned cqe_flags)
-{
-	struct local *local = container_of(op, struct local, uevent_op);
-
-	local->listening = false;
-	if (local->stopped) {
-		mailbox_post(&local->backend.host->loop->mailbox, local->stopped);
-		return;
-	}
-	if (result >= 0 || result == -ENOBUFS)
-		await_uevent(local);
-	check_presence(local);
-}
-
-static void start(struct backend *backend)
-{
-	struct local *local = local_of(backend);
-
-	local->uevent_op.done = heard_uevent;
-	if (local->uevent_fd >= 0)
-		await_uevent(local);
-}
-
-static void stop(struct backend *backend, struct message *stopped)
-{
-	struct local *local = local_of(backend);
-
-	local->stopped = stopped;
-	if (local->listening)
-		io_uring_prep_cancel(loop_sqe(backend->host->loop, nullptr), &local->uevent_op, 0);
-	else
-		mailbox_post(&backend->host->loop->mailbox, stopped);
 }
 
 static void close_local(struct backend *backend)
@@ -282,54 +236,42 @@ static void close_local(struct backend *backend)
 	struct local *local = local_of(backend);
 
 	if (local->is_device)
-		device_release(&local->device);
-	if (local->uevent_fd >= 0)
-		close(local->uevent_fd);
+		blockdev_release(&local->device);
+
 	close(local->fd);
 	free(local);
 }
 
-static const struct backend_ops local_ops = { start, submit, stop, close_local };
-
-/* -1 if the daemon may not listen: then a removal is noticed at the next request. */
-static int listen_to_uevents(void)
-{
-	struct sockaddr_nl kernel = { .nl_family = AF_NETLINK, .nl_groups = 1 };
-	int fd = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_KOBJECT_UEVENT);
-
-	if (fd >= 0 && bind(fd, (struct sockaddr *)&kernel, sizeof(kernel)) < 0) {
-		close(fd);
-		return -1;
-	}
-	return fd;
-}
+static const struct backend_ops local_ops = { .submit = submit,
+					      .check_present = check_present,
+					      .close = close_local };
 
 static int set_up_device(struct local *local, const char *path, struct bioq_error *error)
 {
 	local->is_device = true;
 
-	int code = device_describe(&local->device, local->fd, &local->backend.info, error);
+	int code = blockdev_describe(&local->device, local->fd, &local->backend.info, error);
 
 	if (code < 0)
 		return code;
 	if (fcntl(local->fd, F_SETFL, O_DIRECT) < 0)
 		return bioq_fail(error, -EIO, "refuses direct I/O: %s", strerror(errno));
-	device_take_over(&local->device, path);
-	local->uevent_fd = listen_to_uevents();
+	blockdev_disable_scheduler(&local->device, path);
+
 	return 0;
 }
 
 /* Turns direct I/O on if the file system has it, and returns the sector size to use. */
-static uint32_t go_direct(int fd, const struct statx *status)
+static uint32_t enable_direct_io(int fd, const struct statx *status)
 {
-	_Alignas(SECTOR_BYTES_MAX) char sector[SECTOR_BYTES_MIN];
-	bool told = status->stx_mask & STATX_DIOALIGN;
+	alignas(SECTOR_BYTES_MAX) char sector[SECTOR_BYTES_MIN];
+	bool reported = status->stx_mask & STATX_DIOALIGN;
 	uint32_t alignment = status->stx_dio_offset_align;
 
-	if ((told && (alignment == 0 || alignment > SECTOR_BYTES_MAX)) ||
+	if ((reported && (alignment == 0 || alignment > SECTOR_BYTES_MAX)) ||
 	    fcntl(fd, F_SETFL, O_DIRECT) < 0)
 		return SECTOR_BYTES_MIN;
-	if (told)
+	if (reported)
 		return MAX(alignment, SECTOR_BYTES_MIN);
 	return pread(fd, sector, sizeof(sector), 0) < 0 ? SECTOR_BYTES_MAX : SECTOR_BYTES_MIN;
 }
@@ -351,13 +293,13 @@ static int set_up(struct local *local, const char *path, struct bioq_error *erro
 		return file_describe(local->fd, SECTOR_BYTES_MIN, info, error);
 	}
 	info->rotational =
-		device_is_rotational(makedev(status.stx_dev_major, status.stx_dev_minor));
-	return file_describe(local->fd, go_direct(local->fd, &status), info, error);
+		blockdev_is_rotational(makedev(status.stx_dev_major, status.stx_dev_minor));
+	return file_describe(local->fd, enable_direct_io(local->fd, &status), info, error);
 }
 
 int local_open(struct backend **backend, const char *path, bool read_only, struct bioq_error *error)
 {
-	int fd = file_hold(path, &read_only, error);
+	int fd = file_open_exclusive(path, &read_only, error);
 
 	if (fd < 0)
 		return fd;
@@ -373,7 +315,6 @@ int local_open(struct backend **backend, const char *path, bool read_only, struc
 	local->sync_op.done = synced;
 	TAILQ_INIT(&local->syncing);
 	TAILQ_INIT(&local->awaiting_sync);
-	local->uevent_fd = -1;
 
 	int code = set_up(local, path, error);
 

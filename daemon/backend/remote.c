@@ -4,9 +4,9 @@
  *       ^-----------------------'-----------------------'  reconnected, on the worker
  *
  * While waiting, operations are held, and those that were under way are sent again afterwards.
- * While failing, they get EIO at once.  The server may have lost its cache with the link, so if it
- * had acknowledged writes that no flush has covered, the host is told.  That fails each client's
- * next flush, and leaves a flush nothing to do until there is a link again.
+ * While failing, they get EIO at once.  The server may have lost its cache with the link, so
+ * unflushed writes count as lost.  That fails each client's next flush, and leaves a flush nothing
+ * to do until there is a link again.
  */
 #include <bsd/string.h>
 #include <errno.h>
@@ -15,15 +15,15 @@
 
 #include "daemon/backend/kinds.h"
 #include "daemon/backend/remote_io.h"
-#include "daemon/log.h"
+#include "daemon/event/log.h"
 
 /* Enough for a server to restart, and well short of the kernel NBD client's timeout of 30 s. */
-#define GRACE_S 10
-#define RETRY_MIN_NS (20 * NS_PER_MS)
-#define RETRY_MAX_NS NS_PER_S
+constexpr int GRACE_S = 10;
+constexpr uint64_t RETRY_MIN_NS = 20 * NS_PER_MS;
+constexpr uint64_t RETRY_MAX_NS = NS_PER_S;
 
-/* An operation that has seen this many links end may be what ends them. */
-#define SENDS_MAX 5
+/* An operation that was in flight on this many lost connections may be crashing the server. */
+constexpr int SENDS_MAX = 5;
 
 struct remote_slot {
 	struct remote *remote;
@@ -55,11 +55,7 @@ struct remote {
 	struct remote_slots sent;
 	struct remote_slots answered;
 
-	/* Counts of the writes acknowledged without FUA. */
-	uint64_t cached_writes;
-	uint64_t flushed_writes;
-
-	bool server_leaving; /* it has answered ESHUTDOWN */
+	bool server_shutting_down; /* it has answered ESHUTDOWN */
 	bool failing;
 	struct loop_timer grace;
 	struct loop_timer retry;
@@ -67,7 +63,7 @@ struct remote {
 
 	/* The worker's while `reconnecting`. */
 	bool reconnecting;
-	struct worker_job reconnection;
+	struct job reconnection;
 	struct remote_link new_link;
 
 	struct message *stopped;
@@ -98,7 +94,7 @@ static bool is_connected(const struct remote *remote)
 }
 
 /* It runs inside libnbd, which may not be called from here. */
-static void note_answer(struct remote_io *io)
+static void on_answer(struct remote_io *io)
 {
 	struct remote_slot *slot = container_of(io, struct remote_slot, io);
 
@@ -108,7 +104,7 @@ static void note_answer(struct remote_io *io)
 static void send_flush(struct remote *remote, struct remote_slot *slot)
 {
 	slot->flushing = true;
-	slot->covered_writes = remote->cached_writes;
+	slot->covered_writes = lost_writes_begin_flush(remote->backend.host->lost_writes);
 	remote_io_flush(&slot->io, &remote->link);
 }
 
@@ -116,7 +112,7 @@ static void send_unsent(struct remote *remote)
 {
 	struct remote_slot *slot;
 
-	while ((slot = TAILQ_FIRST(&remote->unsent)) && !remote->server_leaving &&
+	while ((slot = TAILQ_FIRST(&remote->unsent)) && !remote->server_shutting_down &&
 	       is_connected(remote)) {
 		move_slot(slot, &remote->unsent, &remote->sent);
 		slot->sends++;
@@ -134,28 +130,25 @@ static void finish(struct remote_slot *slot, struct remote_slots *list, int erro
 	slot->io.io->done(slot->io.io, error);
 }
 
-static void take_answer(struct remote *remote, struct remote_slot *slot)
+static void handle_answer(struct remote *remote, struct remote_slot *slot)
 {
 	struct backend_io *io = slot->io.io;
 	bool fua = io->flags & BIOQ_REQ_FUA;
 	int error = slot->io.error;
 
-	remote->server_leaving |= error == -ESHUTDOWN;
+	remote->server_shutting_down |= error == -ESHUTDOWN;
 	if (error == -ESHUTDOWN || (error < 0 && !is_connected(remote))) {
 		move_slot(slot, &remote->answered, &remote->unsent);
 		return;
 	}
-	if (slot->flushing && error == 0) {
-		remote->flushed_writes = MAX(remote->flushed_writes, slot->covered_writes);
-	} else if (slot->flushing && io->op != BIOQ_OP_FLUSH) {
-		remote->backend.host->flush_failed(remote->backend.host, error);
-	} else if (error == 0 && bioq_op_modifies(io->op) && remote->link.can_flush) {
-		if (fua && !remote->link.can_fua) {
-			move_slot(slot, &remote->answered, &remote->sent);
-			send_flush(remote, slot);
-			return;
-		}
-		remote->cached_writes += !fua;
+	if (slot->flushing) {
+		lost_writes_end_flush(remote->backend.host->lost_writes, slot->covered_writes,
+				      error);
+	} else if (error == 0 && bioq_op_modifies(io->op) && fua && remote->link.can_flush &&
+		   !remote->link.can_fua) {
+		move_slot(slot, &remote->answered, &remote->sent);
+		send_flush(remote, slot);
+		return;
 	}
 	remote->retry_ns = RETRY_MIN_NS;
 	finish(slot, &remote->answered, error);
@@ -170,7 +163,7 @@ static void drop_link(struct remote *remote)
 		io_uring_prep_cancel(loop_sqe(loop_of(remote), nullptr), &remote->writable.op, 0);
 	remote_link_close(&remote->link);
 	TAILQ_CONCAT(&remote->unsent, &remote->sent, link);
-	remote->server_leaving = false;
+	remote->server_shutting_down = false;
 }
 
 static void lose_link(struct remote *remote)
@@ -182,9 +175,8 @@ static void lose_link(struct remote *remote)
 	log_line(LOG_WARNING, "drive \"%s\": lost the connection; requests wait %d s for a new one",
 		 host->name, GRACE_S);
 	drop_link(remote);
-	if (remote->cached_writes != remote->flushed_writes)
-		host->cache_lost(host);
-	remote->flushed_writes = remote->cached_writes;
+	if (remote->link.can_flush)
+		lost_writes_note_cache_loss(host->lost_writes);
 	loop_timer_set(loop, &remote->grace, loop->now_ns + GRACE_S * NS_PER_S);
 	loop_timer_set(loop, &remote->retry, loop->now_ns + remote->retry_ns);
 
@@ -209,10 +201,10 @@ static void pump(struct loop_task *task)
 	struct remote *remote = container_of(task, struct remote, pump);
 
 	for (send_unsent(remote); !TAILQ_EMPTY(&remote->answered); send_unsent(remote))
-		take_answer(remote, TAILQ_FIRST(&remote->answered));
+		handle_answer(remote, TAILQ_FIRST(&remote->answered));
 	if (!remote->link.nbd || remote->stopped)
 		return;
-	if (!is_connected(remote) || (remote->server_leaving && TAILQ_EMPTY(&remote->sent))) {
+	if (!is_connected(remote) || (remote->server_shutting_down && TAILQ_EMPTY(&remote->sent))) {
 		lose_link(remote);
 		return;
 	}
@@ -231,7 +223,8 @@ static void finish_stopping(struct remote *remote)
 		mailbox_post(&loop_of(remote)->mailbox, remote->stopped);
 }
 
-/* Told to read when there is nothing, libnbd waits for a reply and sends no more until it comes. */
+/* If it is told to read when there is no input, libnbd waits for a reply and sends no more until it
+ * comes. */
 static bool has_input(struct nbd_handle *nbd)
 {
 	struct pollfd socket = { .fd = nbd_aio_get_fd(nbd), .events = POLLIN };
@@ -239,7 +232,7 @@ static bool has_input(struct nbd_handle *nbd)
 	return (nbd_aio_get_direction(nbd) & LIBNBD_AIO_DIRECTION_READ) && poll(&socket, 1, 0) > 0;
 }
 
-/* libnbd takes one reply for each notice. */
+/* libnbd reads one reply for each notification. */
 static void read_replies(struct remote *remote)
 {
 	while (is_connected(remote) && has_input(remote->link.nbd)) {
@@ -285,12 +278,13 @@ static void end_grace(struct loop_timer *timer)
 	fail_requests(remote);
 }
 
-static void reconnect(struct worker_job *job)
+static void reconnect(struct job *job)
 {
 	struct remote *remote = container_of(job, struct remote, reconnection);
 	struct bioq_error error;
 
-	remote_link_open(&remote->new_link, remote->uri, &error);
+	/* A failure leaves the link closed, which reconnected() sees. */
+	(void)remote_link_open(&remote->new_link, remote->uri, &error);
 }
 
 static bool is_same_export(const struct backend_info *was, const struct backend_info *now)
@@ -306,7 +300,7 @@ static void adopt_link(struct remote *remote)
 	loop_timer_set(host->loop, &remote->grace, BIOQ_NEVER);
 	if (!is_same_export(&remote->backend.info, &remote->new_link.info)) {
 		remote_link_close(&remote->new_link);
-		host->vanished(host, "the server came back with another size, or read-only");
+		host->removed(host, "the server came back with another size, or read-only");
 		fail_requests(remote);
 		return;
 	}
@@ -317,7 +311,7 @@ static void adopt_link(struct remote *remote)
 	loop_defer(host->loop, &remote->pump);
 }
 
-static void reconnected(struct worker_job *job)
+static void reconnected(struct job *job)
 {
 	struct remote *remote = container_of(job, struct remote, reconnection);
 	struct loop *loop = loop_of(remote);
@@ -337,7 +331,8 @@ static void retry(struct loop_timer *timer)
 	struct remote *remote = container_of(timer, struct remote, retry);
 
 	remote->reconnecting = true;
-	worker_run(remote->backend.host->worker, &remote->reconnection, &loop_of(remote)->mailbox);
+	job_post(&remote->backend.host->worker->mailbox, &remote->reconnection,
+		 &loop_of(remote)->mailbox);
 }
 
 static void submit(struct backend *backend, struct backend_io *io)
@@ -350,7 +345,7 @@ static void submit(struct backend *backend, struct backend_io *io)
 	} else if (remote->failing) {
 		io->done(io, -EIO);
 	} else {
-		*slot = (struct remote_slot){ remote, .io = { .io = io, .answered = note_answer } };
+		*slot = (struct remote_slot){ remote, .io = { .io = io, .answered = on_answer } };
 		TAILQ_INSERT_TAIL(&remote->unsent, slot, link);
 		loop_defer(backend->host->loop, &remote->pump);
 	}
@@ -382,7 +377,9 @@ static void close_remote(struct backend *backend)
 	free(remote);
 }
 
-static const struct backend_ops remote_ops = { start, submit, stop, close_remote };
+static const struct backend_ops remote_ops = {
+	.start = start, .submit = submit, .stop = stop, .close = close_remote
+};
 
 int remote_open(struct backend **backend, const char *uri, bool read_only, struct bioq_error *error)
 {
@@ -406,7 +403,7 @@ int remote_open(struct backend **backend, const char *uri, bool read_only, struc
 	remote->grace.run = end_grace;
 	remote->retry.run = retry;
 	remote->retry_ns = RETRY_MIN_NS;
-	remote->reconnection = (struct worker_job){ .work = reconnect, .done = reconnected };
+	remote->reconnection = (struct job){ .work = reconnect, .done = reconnected };
 	TAILQ_INIT(&remote->unsent);
 	TAILQ_INIT(&remote->sent);
 	TAILQ_INIT(&remote->answered);

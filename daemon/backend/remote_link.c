@@ -9,10 +9,10 @@
 
 #include "daemon/backend/kinds.h"
 
-#define CONNECT_TIMEOUT_S 5
+constexpr int CONNECT_TIMEOUT_S = 5;
 
 /* What every server takes, by the protocol. */
-#define PAYLOAD_BYTES_MAX (32 * MIB)
+constexpr uint64_t PAYLOAD_BYTES_MAX = 32 * MIB;
 
 static int libnbd_failure(struct bioq_error *error)
 {
@@ -29,7 +29,7 @@ static int negotiate(struct nbd_handle *nbd, const char *uri, struct bioq_error 
 {
 	uint64_t deadline_ns = monotonic_ns() + CONNECT_TIMEOUT_S * NS_PER_S;
 
-	/* Whoever may name the drive may also name the file with its key. */
+	/* The URI comes from the administrator, so it may name a local file with a TLS key. */
 	if (nbd_set_uri_allow_local_file(nbd, true) < 0 ||
 	    nbd_add_meta_context(nbd, LIBNBD_CONTEXT_BASE_ALLOCATION) < 0 ||
 	    nbd_aio_connect_uri(nbd, uri) < 0)
@@ -47,8 +47,8 @@ static int negotiate(struct nbd_handle *nbd, const char *uri, struct bioq_error 
 	return nbd_aio_is_ready(nbd) ? 0 : libnbd_failure(error);
 }
 
-/* So that a host that has died is given up within half a minute.  A Unix socket refuses these. */
-static void watch_peer(int fd)
+/* Detects a dead host within half a minute.  A Unix socket refuses these. */
+static void enable_keepalive(int fd)
 {
 	setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){ 1 }, sizeof(int));
 	setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){ 10 }, sizeof(int));
@@ -121,7 +121,7 @@ int remote_link_open(struct remote_link *link, const char *uri, struct bioq_erro
 		return code;
 	}
 	identify(&link->info, uri);
-	watch_peer(nbd_aio_get_fd(link->nbd));
+	enable_keepalive(nbd_aio_get_fd(link->nbd));
 	return 0;
 }
 

@@ -15,7 +15,8 @@ struct remote_link {
 };
 
 /* Connects and negotiates.  It blocks, for a few seconds at most once the name is looked up. */
-int remote_link_open(struct remote_link *link, const char *uri, struct bioq_error *error);
+[[nodiscard]] int remote_link_open(struct remote_link *link, const char *uri,
+				   struct bioq_error *error);
 
-/* Says goodbye if that takes no waiting.  No callback runs after this. */
+/* Sends NBD_CMD_DISC if that needs no waiting.  No callback runs after this. */
 void remote_link_close(struct remote_link *link);

@@ -2,7 +2,7 @@
  *
  * It reads a line, waits for the answer, sends it, and only then looks at the next line.  So a
  * client that does not read holds one reply at most, and one that floods gets one command for
- * each turn of the loop.
+ * each iteration of the loop.
  */
 #include <stdlib.h>
 #include <sys/socket.h>
@@ -21,7 +21,7 @@ struct control_client {
 	ev_io watcher;
 	struct control_call *call;
 	struct baselines baselines;
-	bool has_spoken;
+	bool has_sent_command;
 	bool input_ended;
 
 	char *reply;
@@ -55,8 +55,8 @@ static struct json_object *refusal(const struct bioq_error *error)
 	return result;
 }
 
-/* The last words on a socket that is about to be closed, if it has room for them. */
-static void say_farewell(int fd, const struct bioq_error *error)
+/* For a socket that is about to be closed.  The error is dropped if the socket is full. */
+static void send_final_error(int fd, const struct bioq_error *error)
 {
 	char *line = control_reply_line(refusal(error));
 
@@ -186,7 +186,7 @@ static void receive(struct control_client *client)
 static void run_line(struct control_client *client, const char *line, size_t length)
 {
 	client->input_used += length;
-	client->has_spoken = true;
+	client->has_sent_command = true;
 	client->call = malloc(sizeof(*client->call));
 	if (!client->call) {
 		control_client_close(client);
@@ -210,7 +210,7 @@ static void take_next_line(struct control_client *client)
 		run_line(client, line, newline - line);
 	} else if (available > CONTROL_LINE_MAX) {
 		bioq_fail(&error, -E2BIG, "a line may have at most %d bytes", CONTROL_LINE_MAX);
-		say_farewell(client->watcher.fd, &error);
+		send_final_error(client->watcher.fd, &error);
 		control_client_close(client);
 	} else if (!client->input_ended) {
 		watch(client, EV_READ);
@@ -235,15 +235,15 @@ static void serve(struct ev_loop *loop, ev_io *watcher, int events)
 		take_next_line(client);
 }
 
-/* Connections that never say anything must not lock the operator out. */
+/* Connections that never send a command must not lock the operator out. */
 static bool make_room(struct control_server *server, const struct bioq_error *why)
 {
 	struct control_client *client;
 
 	TAILQ_FOREACH(client, &server->clients, link) {
-		if (client->has_spoken)
+		if (client->has_sent_command)
 			continue;
-		say_farewell(client->watcher.fd, why);
+		send_final_error(client->watcher.fd, why);
 		control_client_close(client);
 		return true;
 	}
@@ -263,7 +263,7 @@ void control_client_accept(struct control_server *server, int fd)
 	if (!full || make_room(server, &error))
 		client = calloc(1, sizeof(*client));
 	if (!client) {
-		say_farewell(fd, &error);
+		send_final_error(fd, &error);
 		close(fd);
 		return;
 	}

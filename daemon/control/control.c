@@ -2,7 +2,7 @@
 #include <unistd.h>
 
 #include "daemon/control/server.h"
-#include "daemon/listen.h"
+#include "daemon/listen/listener.h"
 
 static void accepted(void *context, int fd, bool is_tcp)
 {
@@ -12,15 +12,13 @@ static void accepted(void *context, int fd, bool is_tcp)
 static int listen_for_clients(struct control_server *server, struct bioq_error *error)
 {
 	const struct bioq_daemon_settings *settings = &server->daemon->settings;
-	const struct listen_options options = {
-		.address = settings->control,
-		.group = settings->group,
-		.accepted = accepted,
-		.context = server,
-	};
+	const struct endpoint endpoint = endpoint_resolve(settings->control, "", settings->group);
+	const struct listen_options options = { .endpoint = &endpoint,
+						.accepted = accepted,
+						.context = server };
 
 	/* Nothing but the socket's mode says who may change settings. */
-	if (listen_address_is_tcp(settings->control))
+	if (endpoint.is_tcp)
 		return bioq_fail(error, -EINVAL,
 				 "the control socket cannot be on TCP; give it a path, like ./%s",
 				 settings->control);
@@ -38,6 +36,7 @@ int control_start(struct daemon *daemon, struct bioq_error *error)
 	TAILQ_INIT(&server->clients);
 	TAILQ_INIT(&server->tracers);
 	daemon->control = server;
+	daemon->export_added = tracers_follow;
 
 	if (*daemon->settings.metrics)
 		code = http_start(server, error);
@@ -55,17 +54,12 @@ void control_stop(struct daemon *daemon)
 	if (!server)
 		return;
 	listener_close(server->listener);
+	queries_finish(daemon);
 	http_stop(server);
 	tracers_close(server);
 	while (!TAILQ_EMPTY(&server->clients))
 		control_client_close(TAILQ_FIRST(&server->clients));
 	free(server);
 	daemon->control = nullptr;
-}
-
-void control_export_added(struct daemon *daemon, struct export *export)
-{
-	export->drive->health.daemon = daemon;
-	if (daemon->control)
-		tracers_follow(daemon->control, export);
+	daemon->export_added = nullptr;
 }

@@ -3,14 +3,11 @@
 
 #include <json.h>
 
-#include "daemon/daemon.h"
+#include "daemon/core/daemon.h"
 
 /* Listens as daemon->settings say, and sets daemon->control. */
-int control_start(struct daemon *daemon, struct bioq_error *error);
+[[nodiscard]] int control_start(struct daemon *daemon, struct bioq_error *error);
 void control_stop(struct daemon *daemon);
-
-/* The export has joined daemon->exports, and has no client yet.  Also before control_start(). */
-void control_export_added(struct daemon *daemon, struct export *export);
 
 /* One command from a client.  It gets exactly one reply, at once or later; it stays valid until
  * then, even if the client has left or control_stop() has been called. */

@@ -2,6 +2,7 @@
 
 #include <bsd/string.h>
 #include <fnmatch.h>
+#include <stdckdint.h>
 
 #include "lib/json_helpers.h"
 
@@ -10,20 +11,21 @@ static bool matches(const char *glob, const char *name)
 	return !*glob || fnmatch(glob, name, 0) == 0;
 }
 
-bool filter_takes_export(const struct filter *filter, const struct export *export)
+bool filter_matches_export(const struct filter *filter, const struct export *export)
 {
-	return matches(filter->drive, export->drive->name) && matches(filter->export, export->name);
+	return matches(filter->drive, export->drive->name) &&
+	       matches(filter->export, export->spec.name);
 }
 
-bool filter_takes_drive(const struct filter *filter, const struct daemon *daemon,
-			const struct drive *drive)
+bool filter_matches_drive(const struct filter *filter, const struct daemon *daemon,
+			  const struct drive *drive)
 {
 	const struct export *export;
 
 	if (!*filter->export)
 		return matches(filter->drive, drive->name);
 	TAILQ_FOREACH(export, &daemon->exports, link)
-		if (export->drive == drive && filter_takes_export(filter, export))
+		if (export->drive == drive && filter_matches_export(filter, export))
 			return true;
 	return false;
 }
@@ -36,7 +38,7 @@ static int check_names(const struct filter *filter, const struct daemon *daemon,
 	if (!*filter->drive && !*filter->export)
 		return 0;
 	TAILQ_FOREACH(drive, &daemon->drives, link)
-		if (filter_takes_drive(filter, daemon, drive))
+		if (filter_matches_drive(filter, daemon, drive))
 			return 0;
 	if (*filter->drive && *filter->export)
 		return bioq_fail(error, -ENOENT,
@@ -74,7 +76,8 @@ int filter_read(struct filter *filter, const struct daemon *daemon, struct json_
 		    FILTER_GLOB_SIZE)
 		return bioq_fail(error, -EINVAL, "a name or pattern may have at most %d bytes",
 				 FILTER_GLOB_SIZE - 1);
-	filter->records.at_least_ns = MIN(slower_than_us, UINT64_MAX / NS_PER_US) * NS_PER_US;
+	if (ckd_mul(&filter->records.at_least_ns, slower_than_us, NS_PER_US))
+		filter->records.at_least_ns = UINT64_MAX;
 	filter->records.scattered_only = get_flag(request, "scattered");
 
 	int code = read_ops(&filter->records.ops, get_member(request, "ops"), error);

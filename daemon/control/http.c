@@ -4,13 +4,11 @@
 #include <unistd.h>
 
 #include "daemon/control/server.h"
-#include "daemon/listen.h"
+#include "daemon/listen/listener.h"
 
-enum {
-	CONNECTIONS_MAX = 64,
-	CONNECTIONS_PER_HOST_MAX = 16,
-	IDLE_TIMEOUT_S = 10,
-};
+constexpr int CONNECTIONS_MAX = 64;
+constexpr int CONNECTIONS_PER_HOST_MAX = 16;
+constexpr int IDLE_TIMEOUT_S = 10;
 
 struct http_server {
 	struct daemon *daemon;
@@ -41,6 +39,25 @@ static enum MHD_Result respond(struct MHD_Connection *connection, unsigned statu
 	return queued;
 }
 
+static void run(struct http_server *http)
+{
+	MHD_UNSIGNED_LONG_LONG timeout_ms;
+
+	MHD_run(http->mhd);
+	ev_timer_stop(http->daemon->loop, &http->timer);
+	if (MHD_get_timeout(http->mhd, &timeout_ms) == MHD_YES) {
+		ev_timer_set(&http->timer, (double)timeout_ms / 1000, 0);
+		ev_timer_start(http->daemon->loop, &http->timer);
+	}
+}
+
+static void on_query_done(struct query *query)
+{
+	respond(query->context, MHD_HTTP_OK, metrics_render(query));
+	MHD_resume_connection(query->context);
+	run(query->daemon->control->http);
+}
+
 /* Answering as soon as the header is in makes libmicrohttpd close the connection afterwards. */
 static enum MHD_Result answer(void *context, struct MHD_Connection *connection, const char *path,
 			      const char *method, const char *version, const char *upload,
@@ -53,19 +70,13 @@ static enum MHD_Result answer(void *context, struct MHD_Connection *connection, 
 	if (strcmp(path, "/metrics") != 0)
 		return respond(connection, MHD_HTTP_NOT_FOUND,
 			       strdup("bioqd's metrics are at /metrics.\n"));
-	return respond(connection, MHD_HTTP_OK, metrics_render(http->daemon));
-}
-
-static void run(struct http_server *http)
-{
-	MHD_UNSIGNED_LONG_LONG timeout_ms;
-
-	MHD_run(http->mhd);
-	ev_timer_stop(http->daemon->loop, &http->timer);
-	if (MHD_get_timeout(http->mhd, &timeout_ms) == MHD_YES) {
-		ev_timer_set(&http->timer, (double)timeout_ms / 1000, 0);
-		ev_timer_start(http->daemon->loop, &http->timer);
-	}
+	if (!query_start(&(struct query){ .daemon = http->daemon,
+					  .parts = METRICS_PARTS,
+					  .done = on_query_done,
+					  .context = connection }))
+		return MHD_NO;
+	MHD_suspend_connection(connection);
+	return MHD_YES;
 }
 
 static void on_ready(struct ev_loop *loop, ev_io *watcher, int events)
@@ -101,10 +112,11 @@ int http_start(struct control_server *server, struct bioq_error *error)
 	if (!http)
 		return bioq_fail(error, -ENOMEM, "out of memory");
 	http->daemon = daemon;
-	http->mhd = MHD_start_daemon(MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET, 0, nullptr, nullptr,
-				     answer, http, MHD_OPTION_CONNECTION_LIMIT, CONNECTIONS_MAX,
-				     MHD_OPTION_PER_IP_CONNECTION_LIMIT, CONNECTIONS_PER_HOST_MAX,
-				     MHD_OPTION_CONNECTION_TIMEOUT, IDLE_TIMEOUT_S, MHD_OPTION_END);
+	http->mhd = MHD_start_daemon(
+		MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME, 0, nullptr,
+		nullptr, answer, http, MHD_OPTION_CONNECTION_LIMIT, CONNECTIONS_MAX,
+		MHD_OPTION_PER_IP_CONNECTION_LIMIT, CONNECTIONS_PER_HOST_MAX,
+		MHD_OPTION_CONNECTION_TIMEOUT, IDLE_TIMEOUT_S, MHD_OPTION_END);
 	if (!http->mhd)
 		return bioq_fail(error, -EIO, "cannot serve metrics: %s", strerror(errno));
 	ev_io_init(&http->watcher, on_ready,
@@ -112,12 +124,11 @@ int http_start(struct control_server *server, struct bioq_error *error)
 	ev_io_start(daemon->loop, &http->watcher);
 	ev_init(&http->timer, on_timer);
 
-	const struct listen_options options = {
-		.address = daemon->settings.metrics,
-		.group = daemon->settings.group,
-		.accepted = accepted,
-		.context = http,
-	};
+	const struct endpoint endpoint =
+		endpoint_resolve(daemon->settings.metrics, "", daemon->settings.group);
+	const struct listen_options options = { .endpoint = &endpoint,
+						.accepted = accepted,
+						.context = http };
 
 	return listener_open(&http->listener, daemon->loop, &options, error);
 }

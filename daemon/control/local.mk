@@ -1,12 +1,9 @@
 daemon_libbioqd_a_SOURCES += \
 	daemon/control/client.c daemon/control/control.c daemon/control/control.h \
-	daemon/control/filter.c daemon/control/filter.h \
-	daemon/control/health.c daemon/control/health.h daemon/control/inquiry.c \
-	daemon/control/metrics.c daemon/control/observer.c daemon/control/observer.h \
+	daemon/control/filter.c daemon/control/filter.h daemon/control/get_set.c \
+	daemon/control/metrics.c daemon/control/query.c daemon/control/query.h \
 	daemon/control/request.c daemon/control/server.h daemon/control/slow.c \
-	daemon/control/stat.c daemon/control/status.c \
-	daemon/control/snapshot.c daemon/control/snapshot.h \
-	daemon/control/tap.c daemon/control/tap.h daemon/control/trace.c
+	daemon/control/stat.c daemon/control/status.c daemon/control/trace.c
 
 if WITH_METRICS
 daemon_libbioqd_a_SOURCES += daemon/control/http.c

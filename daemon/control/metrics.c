@@ -90,9 +90,7 @@ static const struct {
 };
 /* clang-format on */
 
-enum {
-	LABELS_SIZE = 2 * BIOQ_NAME_SIZE + 128
-};
+constexpr int LABELS_SIZE = 2 * BIOQ_NAME_SIZE + 128;
 
 struct page {
 	FILE *streams[FAMILY_COUNT];
@@ -166,7 +164,7 @@ static void add_export(struct page *page, const char *drive_label,
 {
 	char labels[LABELS_SIZE], more[LABELS_SIZE];
 
-	with_label(labels, drive_label, "export", sample->export->name);
+	with_label(labels, drive_label, "export", sample->export->spec.name);
 	add_count(page, EXPORT_CONNECTIONS, labels, export_connections(sample->export));
 	add_seconds(page, EXPORT_BUSY, labels, sample->load.busy_ns);
 	add_count(page, EXPORT_WAITING, labels, sample->load.waiting);
@@ -197,7 +195,7 @@ static void add_drive_info(struct page *page, const char *label, const struct dr
 static void add_drive(struct page *page, const struct snapshot *snapshot)
 {
 	struct drive *drive = snapshot->drive;
-	const struct bioq_sched_report *report = &snapshot->report;
+	const struct bioq_sched_report *report = &snapshot->sample.report;
 	char label[LABELS_SIZE], more[LABELS_SIZE];
 
 	with_label(label, "", "drive", drive->name);
@@ -208,17 +206,17 @@ static void add_drive(struct page *page, const struct snapshot *snapshot)
 	for (enum bioq_health_flag flag = 0; flag < BIOQ_HEALTH_FLAG_COUNT; flag++)
 		add_count(page, DRIVE_FLAGGED,
 			  with_label(more, label, "reason", bioq_health_flag_name(flag)),
-			  bioq_health_flagged(health_of(drive), flag, monotonic_ns()));
+			  bioq_health_flagged(&drive->health, flag, monotonic_ns()));
 
 	/* Zeros would read as counters that were reset. */
 	if (!snapshot->answered)
 		return;
-	add_count(page, DRIVE_FLUSH_FAILED, label, snapshot->flush_failed);
+	add_count(page, DRIVE_FLUSH_FAILED, label, snapshot->sample.flush_failed);
 	add_seconds(page, DRIVE_BUSY, label, report->load.busy_ns);
 	add_seconds(page, DRIVE_POSITIONING, label, report->positioning_ns);
 	add_count(page, DRIVE_TRANSFER_RATE, label, report->bytes_per_s);
 	add_count(page, DRIVE_USEFUL_DEPTH, label, report->useful_depth);
-	for (size_t i = 0; i < snapshot->export_count; i++)
+	for (size_t i = 0; i < snapshot->sample.export_count; i++)
 		add_export(page, label, &snapshot->exports[i]);
 }
 
@@ -242,29 +240,23 @@ static bool open_page(struct page *page)
 	return true;
 }
 
-static bool fill_page(struct page *page, const struct daemon *daemon)
+static void fill_page(struct page *page, const struct query *query)
 {
-	struct drive *drive;
+	const struct snapshot *snapshot;
 
 	add_count(page, BUILD_INFO, "version=\"" PACKAGE_VERSION "\"", 1);
-	TAILQ_FOREACH(drive, &daemon->drives, link) {
-		struct snapshot *snapshot =
-			snapshot_take(daemon, drive, SNAPSHOT_COUNTERS | SNAPSHOT_STREAMS);
-
-		if (!snapshot)
-			return false;
+	TAILQ_FOREACH(snapshot, &query->snapshots, link)
 		add_drive(page, snapshot);
-		free(snapshot);
-	}
-	return true;
 }
 
-char *metrics_render(const struct daemon *daemon)
+char *metrics_render(const struct query *query)
 {
 	struct page page = {};
-	bool whole = open_page(&page) && fill_page(&page, daemon);
+	bool whole = open_page(&page);
 	size_t length = 0;
 
+	if (whole)
+		fill_page(&page, query);
 	for (enum family family = 0; family < FAMILY_COUNT && page.streams[family]; family++) {
 		whole &= !ferror(page.streams[family]);
 		whole &= fclose(page.streams[family]) == 0;
@@ -281,12 +273,12 @@ char *metrics_render(const struct daemon *daemon)
 	return text;
 }
 
-void command_metrics(struct daemon *daemon, struct control_call *call, struct json_object *request)
+static void reply(struct query *query)
 {
-	char *text = metrics_render(daemon);
+	char *text = metrics_render(query);
 
 	if (!text) {
-		control_refuse_for_memory(call);
+		control_refuse_for_memory(query->context);
 		return;
 	}
 
@@ -294,5 +286,10 @@ void command_metrics(struct daemon *daemon, struct control_call *call, struct js
 
 	put_member(result, "text", json_object_new_string(text));
 	free(text);
-	control_reply(call, result);
+	control_reply(query->context, result);
+}
+
+void command_metrics(struct daemon *daemon, struct control_call *call, struct json_object *request)
+{
+	query_for_command(daemon, call, request, METRICS_PARTS, reply);
 }

@@ -1,8 +1,8 @@
 /* request.c - the commands of the control socket, and the members that each takes. */
 #include <bsd/string.h>
 
-#include "daemon/commands.h"
 #include "daemon/control/server.h"
+#include "daemon/manage/reload.h"
 #include "lib/json_helpers.h"
 
 enum kind {
@@ -30,9 +30,23 @@ static const struct member {
 	{ "name", TEXT },      { "keys", TEXTS },   { "settings", OBJECT },
 };
 
+static void on_reloaded(void *call, struct json_object *result, const struct bioq_error *error)
+{
+	if (result)
+		control_reply(call, result);
+	else
+		control_refuse(call, error);
+}
+
+static void command_reload(struct daemon *daemon, struct control_call *call,
+			   struct json_object *request)
+{
+	reload_request(daemon, on_reloaded, call);
+}
+
 static const struct command {
 	const char *name;
-	void (*run)(struct daemon *daemon, struct control_call *call, struct json_object *request);
+	command_function *run;
 	const char *members[8];
 } commands[] = {
 	{ "status", command_status, { "drive", "export" } },

@@ -7,24 +7,21 @@
 #include "lib/stats/format.h"
 #include "lib/stats/trace.h"
 
-enum {
-	COUNT_DEFAULT = 20,
-	COUNT_MAX = 1000,
-};
+constexpr int COUNT_DEFAULT = 20;
+constexpr int COUNT_MAX = 1000;
 
 struct slow_request {
 	const struct export *export;
 	struct bioq_record record;
 };
 
-struct slow_inquiry {
-	struct inquiry inquiry;
+struct ranking {
 	size_t wanted;
 	size_t count;
-	struct slow_request *slowest; /* first */
+	struct slow_request *slowest; /* slowest first */
 };
 
-static void consider(struct slow_inquiry *slow, const struct export *export,
+static void consider(struct ranking *slow, const struct export *export,
 		     const struct bioq_record *record)
 {
 	size_t place = slow->count;
@@ -39,21 +36,18 @@ static void consider(struct slow_inquiry *slow, const struct export *export,
 	slow->slowest[place] = (struct slow_request){ export, *record };
 }
 
-static int visit(struct inquiry *inquiry, struct snapshot *snapshot)
+static void consider_drive(struct ranking *slow, const struct filter *filter,
+			   const struct snapshot *snapshot)
 {
-	struct slow_inquiry *slow = container_of(inquiry, struct slow_inquiry, inquiry);
-
-	inquiry_add_drive(inquiry, snapshot);
-	for (size_t i = 0; i < snapshot->export_count; i++) {
+	for (size_t i = 0; i < snapshot->sample.export_count; i++) {
 		const struct export_sample *sample = &snapshot->exports[i];
 
-		if (!filter_takes_export(&inquiry->filter, sample->export))
+		if (!filter_matches_export(filter, sample->export))
 			continue;
 		for (unsigned j = 0; j < sample->slow_count; j++)
-			if (filter_takes_record(&inquiry->filter.records, &sample->slow[j]))
+			if (filter_matches_record(&filter->records, &sample->slow[j]))
 				consider(slow, sample->export, &sample->slow[j]);
 	}
-	return 0;
 }
 
 /* A line of a trace, with "why" added. */
@@ -64,7 +58,7 @@ static struct json_object *describe(const struct daemon *daemon, const struct sl
 	char text[BIOQ_TRACE_LINE_MAX], sentence[BIOQ_EXPLANATION_SIZE];
 
 	strlcpy(line.drive, request->export->drive->name, sizeof(line.drive));
-	strlcpy(line.export, request->export->name, sizeof(line.export));
+	strlcpy(line.export, request->export->spec.name, sizeof(line.export));
 	strlcpy(line.behind, name_of_blocker(daemon, &line.record), sizeof(line.behind));
 	bioq_record_shift(&line.record, clock_offset_ns);
 	text[bioq_trace_write(text, &line)] = '\0';
@@ -75,35 +69,45 @@ static struct json_object *describe(const struct daemon *daemon, const struct sl
 	return entry;
 }
 
-void command_slow(struct daemon *daemon, struct control_call *call, struct json_object *request)
+static size_t wanted_count(const struct json_object *request)
 {
-	struct slow_inquiry slow = {
-		.inquiry = { .daemon = daemon,
-			     .request = request,
-			     .parts = SNAPSHOT_SLOWEST,
-			     .visit = visit },
-		.wanted =
-			get_member(request, "count") ? get_count(request, "count") : COUNT_DEFAULT,
-	};
-	struct bioq_error error;
+	return get_member(request, "count") ? get_count(request, "count") : COUNT_DEFAULT;
+}
 
-	if (slow.wanted < 1 || slow.wanted > COUNT_MAX) {
-		bioq_fail(&error, -ERANGE, "the count is out of range; use 1 to %d", COUNT_MAX);
-		control_refuse(call, &error);
-		return;
-	}
+static void reply(struct query *query)
+{
+	struct ranking slow = { .wanted = wanted_count(query->request) };
+	const struct snapshot *snapshot;
+
 	slow.slowest = calloc(slow.wanted, sizeof(slow.slowest[0]));
 	if (!slow.slowest) {
-		control_refuse_for_memory(call);
+		control_refuse_for_memory(query->context);
 		return;
 	}
-	inquire(&slow.inquiry);
 
-	struct json_object *requests = put_array(slow.inquiry.result, "requests");
+	struct json_object *result = json_object_new_object();
+	struct json_object *drives = put_array(result, "drives"),
+			   *requests = put_array(result, "requests");
 	uint64_t clock_offset_ns = wall_clock_offset_ns();
 
+	TAILQ_FOREACH(snapshot, &query->snapshots, link) {
+		append_drive(drives, snapshot);
+		consider_drive(&slow, &query->filter, snapshot);
+	}
 	for (size_t i = 0; i < slow.count; i++)
-		append_item(requests, describe(daemon, &slow.slowest[i], clock_offset_ns));
+		append_item(requests, describe(query->daemon, &slow.slowest[i], clock_offset_ns));
 	free(slow.slowest);
-	inquiry_answer(&slow.inquiry, call);
+	control_reply(query->context, result);
+}
+
+void command_slow(struct daemon *daemon, struct control_call *call, struct json_object *request)
+{
+	struct bioq_error error;
+
+	if (wanted_count(request) >= 1 && wanted_count(request) <= COUNT_MAX) {
+		query_for_command(daemon, call, request, SAMPLE_SLOWEST, reply);
+		return;
+	}
+	bioq_fail(&error, -ERANGE, "the count is out of range; use 1 to %d", COUNT_MAX);
+	control_refuse(call, &error);
 }

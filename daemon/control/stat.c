@@ -12,8 +12,8 @@ struct baseline {
 	struct bioq_packed_counters *counters;
 };
 
-struct stat_inquiry {
-	struct inquiry inquiry;
+struct stat_state {
+	const struct query *query;
 	bool histograms;
 	struct baselines old;
 	struct baselines *current;
@@ -50,7 +50,7 @@ static struct baseline *take_baseline(struct baselines *baselines, uint32_t expo
 }
 
 /* Keeps the sample as the next baseline, and leaves in it only what is new since the last. */
-static int advance(struct stat_inquiry *stat, struct export_sample *sample, uint64_t now_ns)
+static int advance(struct stat_state *stat, struct export_sample *sample, uint64_t now_ns)
 {
 	struct baseline *next = calloc(1, sizeof(*next));
 
@@ -58,7 +58,7 @@ static int advance(struct stat_inquiry *stat, struct export_sample *sample, uint
 		free(next);
 		return -ENOMEM;
 	}
-	next->export_id = sample->export->id;
+	next->export_id = sample->id;
 	next->taken_ns = now_ns;
 	next->busy_ns = sample->load.busy_ns;
 	STAILQ_INSERT_TAIL(stat->current, next, link);
@@ -75,13 +75,13 @@ static int advance(struct stat_inquiry *stat, struct export_sample *sample, uint
 }
 
 /* An export that was filtered out, or stuck, goes on from its old baseline next time. */
-static void keep_unasked(struct stat_inquiry *stat)
+static void keep_unsampled(struct stat_state *stat)
 {
 	while (!STAILQ_EMPTY(&stat->old)) {
 		struct baseline *last = STAILQ_FIRST(&stat->old);
 
 		STAILQ_REMOVE_HEAD(&stat->old, link);
-		if (export_by_id(stat->inquiry.daemon, last->export_id))
+		if (daemon_find_export_by_id(stat->query->daemon, last->export_id))
 			STAILQ_INSERT_TAIL(stat->current, last, link);
 		else
 			free_baseline(last);
@@ -134,7 +134,7 @@ static void put_op(struct json_object *entry, const struct bioq_op_counters *cou
 			put_time(waits, bioq_cause_name(cause), counters->wait_ns[cause]);
 }
 
-static void put_figures(struct json_object *entry, const struct stat_inquiry *stat,
+static void put_figures(struct json_object *entry, const struct stat_state *stat,
 			const struct export_sample *sample, uint64_t now_ns)
 {
 	uint64_t span_ns = now_ns - sample->since_ns;
@@ -153,15 +153,15 @@ static void put_figures(struct json_object *entry, const struct stat_inquiry *st
 }
 
 /* Brings each export's sample down to its interval, and adds them all up in `sum`. */
-static int add_up(struct stat_inquiry *stat, struct snapshot *snapshot, struct export_sample *sum)
+static int add_up(struct stat_state *stat, struct snapshot *snapshot, struct export_sample *sum)
 {
-	sum->since_ns = snapshot->now_ns;
-	sum->load = snapshot->report.load;
+	sum->since_ns = snapshot->sample.now_ns;
+	sum->load = snapshot->sample.report.load;
 	sum->load.busy_ns = 0;
-	for (size_t i = 0; i < snapshot->export_count; i++) {
+	for (size_t i = 0; i < snapshot->sample.export_count; i++) {
 		struct export_sample *sample = &snapshot->exports[i];
 
-		if (advance(stat, sample, snapshot->now_ns))
+		if (advance(stat, sample, snapshot->sample.now_ns))
 			return -ENOMEM;
 		sum->since_ns = MIN(sum->since_ns, sample->since_ns);
 		sum->load.busy_ns += sample->load.busy_ns;
@@ -170,27 +170,24 @@ static int add_up(struct stat_inquiry *stat, struct snapshot *snapshot, struct e
 	return 0;
 }
 
-static void put_exports(struct json_object *exports, const struct stat_inquiry *stat,
+static void put_exports(struct json_object *exports, const struct stat_state *stat,
 			const struct snapshot *snapshot, uint64_t drive_busy_ns)
 {
-	for (size_t i = 0; i < snapshot->export_count; i++) {
+	for (size_t i = 0; i < snapshot->sample.export_count; i++) {
 		const struct export_sample *sample = &snapshot->exports[i];
 
-		if (!filter_takes_export(&stat->inquiry.filter, sample->export))
+		if (!filter_matches_export(&stat->query->filter, sample->export))
 			continue;
 		struct json_object *entry = append_object(exports);
 
-		put_text(entry, "name", sample->export->name);
+		put_text(entry, "name", sample->export->spec.name);
 		put_real(entry, "share_percent", 100 * ratio(sample->load.busy_ns, drive_busy_ns));
-		put_figures(entry, stat, sample, snapshot->now_ns);
+		put_figures(entry, stat, sample, snapshot->sample.now_ns);
 	}
 }
 
-static int visit(struct inquiry *inquiry, struct snapshot *snapshot)
+static int put_drive(struct json_object *entry, struct stat_state *stat, struct snapshot *snapshot)
 {
-	struct stat_inquiry *stat = container_of(inquiry, struct stat_inquiry, inquiry);
-	struct json_object *entry = inquiry_add_drive(inquiry, snapshot);
-
 	if (!snapshot->answered) {
 		put_array(entry, "exports");
 		return 0;
@@ -200,35 +197,46 @@ static int visit(struct inquiry *inquiry, struct snapshot *snapshot)
 	int code = sum ? add_up(stat, snapshot, sum) : -ENOMEM;
 
 	if (!code) {
-		put_figures(entry, stat, sum, snapshot->now_ns);
+		put_figures(entry, stat, sum, snapshot->sample.now_ns);
 		put_exports(put_array(entry, "exports"), stat, snapshot, sum->load.busy_ns);
 	}
 	free(sum);
 	return code;
 }
 
-void command_stat(struct daemon *daemon, struct control_call *call, struct json_object *request)
+static void reply(struct query *query)
 {
-	struct stat_inquiry stat = {
-		.inquiry = { .daemon = daemon,
-			     .request = request,
-			     .parts = SNAPSHOT_COUNTERS,
-			     .visit = visit },
-		.histograms = get_flag(request, "histograms"),
-		.current = control_baselines(call),
+	struct json_object *result = json_object_new_object(),
+			   *drives = put_array(result, "drives");
+	struct stat_state stat = {
+		.query = query,
+		.histograms = get_flag(query->request, "histograms"),
+		.current = control_baselines(query->context),
 	};
+	struct snapshot *snapshot;
+	int code = 0;
 
 	STAILQ_INIT(&stat.old);
 	STAILQ_CONCAT(&stat.old, stat.current);
-
-	inquire(&stat.inquiry);
-	keep_unasked(&stat);
+	TAILQ_FOREACH(snapshot, &query->snapshots, link)
+		code = code ? code : put_drive(append_drive(drives, snapshot), &stat, snapshot);
+	keep_unsampled(&stat);
+	if (code) {
+		json_object_put(result);
+		control_refuse_for_memory(query->context);
+		return;
+	}
 	if (stat.histograms) {
-		struct json_object *ends = put_array(stat.inquiry.result, "band_ends_us");
+		struct json_object *ends = put_array(result, "band_ends_us");
 
 		for (unsigned band = 0; band < BIOQ_BANDS - 1; band++)
 			append_item(ends,
 				    json_object_new_uint64(bioq_band_end_ns(band) / NS_PER_US));
 	}
-	inquiry_answer(&stat.inquiry, call);
+	control_reply(query->context, result);
+}
+
+void command_stat(struct daemon *daemon, struct control_call *call, struct json_object *request)
+{
+	query_for_command(daemon, call, request, SAMPLE_COUNTERS, reply);
 }

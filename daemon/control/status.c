@@ -27,14 +27,14 @@ static void put_export(struct json_object *entry, const struct daemon *daemon,
 	const struct bioq_export_settings *settings = &export->settings;
 	const char *address = *settings->socket ? settings->socket : daemon->settings.nbd;
 
-	put_text(entry, "name", export->name);
+	put_text(entry, "name", export->spec.name);
 	put_text(entry, "via", settings->via == BIOQ_VIA_UBLK ? "ublk" : "nbd");
 	put_text(entry, "device", export->device_path);
 	put_text(entry, "socket", export->nbd ? address : "");
 	put_count(entry, "connections", export_connections(export));
-	put_count(entry, "offset", export->offset_bytes);
-	put_count(entry, "size_bytes", export->size_bytes);
-	put_flag(entry, "read_only", export->read_only);
+	put_count(entry, "offset", export->spec.offset_bytes);
+	put_count(entry, "size_bytes", export->spec.size_bytes);
+	put_flag(entry, "read_only", export->spec.read_only);
 	put_text(entry, "class", bioq_class_name(settings->io_class));
 	put_count(entry, "weight", settings->weight);
 	put_load(entry, &sample->load);
@@ -51,10 +51,10 @@ static void put_learned(struct json_object *entry, const struct bioq_sched_repor
 	put_flag(learned, "seekless", report->seekless);
 }
 
-static void put_health(struct json_object *entry, struct drive *drive)
+static void put_health(struct json_object *entry, const struct drive *drive)
 {
 	struct json_object *flags = put_object(entry, "health");
-	const struct bioq_health *health = health_of(drive);
+	const struct bioq_health *health = &drive->health;
 
 	for (enum bioq_health_flag flag = 0; flag < BIOQ_HEALTH_FLAG_COUNT; flag++)
 		if (bioq_health_flagged(health, flag, monotonic_ns()))
@@ -68,43 +68,48 @@ static const char *problem_of(const struct snapshot *snapshot)
 		return "its thread does not answer, so its figures are unknown";
 	if (snapshot->drive->state != DRIVE_ONLINE)
 		return snapshot->drive->problem.text;
-	if (snapshot->flush_failed)
+	if (snapshot->sample.flush_failed)
 		return "a flush failed, so writes may be lost and every later flush fails too";
 	return snapshot->drive->problem.text;
 }
 
-static int visit(struct inquiry *inquiry, struct snapshot *snapshot)
+static void put_drive(struct json_object *entry, const struct query *query,
+		      const struct snapshot *snapshot)
 {
-	struct json_object *entry = inquiry_add_drive(inquiry, snapshot);
-	struct drive *drive = snapshot->drive;
+	const struct drive *drive = snapshot->drive;
 
 	put_text(entry, "problem", problem_of(snapshot));
 	put_text(entry, "path", drive->settings.path);
 	put_text(entry, "policy", bioq_policy_name(drive->settings.policy));
 	put_count(entry, "size_bytes", drive->info.size_bytes);
 	put_count(entry, "sector_bytes", drive->info.sector_bytes);
-	put_count(entry, "depth_limit", snapshot->report.depth_limit);
-	put_flag(entry, "flush_failed", snapshot->flush_failed);
-	put_load(entry, &snapshot->report.load);
-	put_learned(entry, &snapshot->report);
+	put_count(entry, "depth_limit", snapshot->sample.report.depth_limit);
+	put_flag(entry, "flush_failed", snapshot->sample.flush_failed);
+	put_load(entry, &snapshot->sample.report.load);
+	put_learned(entry, &snapshot->sample.report);
 	put_health(entry, drive);
 
 	struct json_object *exports = put_array(entry, "exports");
 
-	for (size_t i = 0; i < snapshot->export_count; i++)
-		if (filter_takes_export(&inquiry->filter, snapshot->exports[i].export))
-			put_export(append_object(exports), inquiry->daemon, &snapshot->exports[i]);
-	return 0;
+	for (size_t i = 0; i < snapshot->sample.export_count; i++)
+		if (filter_matches_export(&query->filter, snapshot->exports[i].export))
+			put_export(append_object(exports), query->daemon, &snapshot->exports[i]);
+}
+
+static void reply(struct query *query)
+{
+	struct json_object *result = json_object_new_object(),
+			   *drives = put_array(result, "drives");
+	const struct snapshot *snapshot;
+
+	TAILQ_FOREACH(snapshot, &query->snapshots, link)
+		put_drive(append_drive(drives, snapshot), query, snapshot);
+	put_text(result, "bioqd", PACKAGE_VERSION);
+	put_count(result, "pid", getpid());
+	control_reply(query->context, result);
 }
 
 void command_status(struct daemon *daemon, struct control_call *call, struct json_object *request)
 {
-	struct inquiry inquiry = {
-		.daemon = daemon, .request = request, .parts = SNAPSHOT_STREAMS, .visit = visit
-	};
-
-	inquire(&inquiry);
-	put_text(inquiry.result, "bioqd", PACKAGE_VERSION);
-	put_count(inquiry.result, "pid", getpid());
-	inquiry_answer(&inquiry, call);
+	query_for_command(daemon, call, request, SAMPLE_STREAMS, reply);
 }

@@ -1,10 +1,10 @@
 /* trace.c - streams finished requests to a client.
  *
- *   drive's thread --tap--> main thread --buffer--> socket
+ *   drive's thread --ring--> main thread --buffer--> socket
  *
- * The drive's thread only copies a record.  The main thread empties the taps on a timer, so that
+ * The drive's thread only copies a record.  The main thread empties the rings on a timer, so that
  * neither wakes the other for each request, and stops doing so while the socket is full.  The
- * taps then fill, and count what they drop.
+ * rings then fill, and count what they drop.
  */
 #include <bsd/string.h>
 #include <poll.h>
@@ -12,29 +12,25 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "daemon/control/observer.h"
 #include "daemon/control/server.h"
-#include "daemon/control/tap.h"
-#include "daemon/log.h"
+#include "daemon/event/log.h"
 #include "lib/json_helpers.h"
 #include "lib/stats/trace.h"
 
-#define PERIOD_S 0.01
+constexpr double PERIOD_S = 0.01;
 
-enum {
-	RECORDS_MAX = 32768,   /* shared out among a trace's taps */
-	TAP_RECORDS_MIN = 512, /* but each has this many */
-	BUFFER_BYTES = 128 * 1024,
-};
+constexpr int RECORDS_MAX = 32768;    /* shared out among a trace's rings */
+constexpr int RING_RECORDS_MIN = 512; /* but each has this many */
+constexpr int BUFFER_BYTES = 128 * 1024;
 
 struct tracer {
 	struct control_server *server;
 	TAILQ_ENTRY(tracer) link;
 	struct filter filter;
-	uint64_t tap_capacity;
+	uint64_t ring_capacity;
 	uint64_t clock_offset_ns;
-	TAILQ_HEAD(, tap) taps; /* next to be emptied first */
-	bool ending;		/* once the taps are empty */
+	TAILQ_HEAD(, trace_ring) rings; /* next to be emptied first */
+	bool ending;			/* once the rings are empty */
 
 	ev_io reader;
 	ev_io writer;
@@ -44,67 +40,55 @@ struct tracer {
 	char buffer[BUFFER_BYTES];
 };
 
-struct attachment {
-	struct export *export;
-	struct tap *tap;
-};
-
-static void attach(struct drive *drive, void *argument)
-{
-	const struct attachment *attachment = argument;
-
-	observer_add_tap(attachment->export, attachment->tap);
-}
-
-static void detach(struct drive *drive, void *argument)
-{
-	const struct attachment *attachment = argument;
-
-	observer_remove_tap(attachment->export, attachment->tap);
-}
-
-/* False if the export cannot be traced, though the filter takes it. */
+/* False if the export cannot be traced, though the filter matches it. */
 static bool follow(struct tracer *tracer, struct export *export)
 {
-	if (tracer->ending || !filter_takes_export(&tracer->filter, export))
+	if (tracer->ending || !filter_matches_export(&tracer->filter, export))
 		return true;
 
-	struct tap *tap = tap_new(export, &tracer->filter.records, tracer->tap_capacity);
+	struct trace_ring *ring =
+		drive_is_stuck(export->drive)
+			? nullptr
+			: trace_ring_new(&tracer->filter.records, tracer->ring_capacity);
 
-	if (!tap)
+	if (!ring)
 		return false;
-	if (!drive_call(export->drive, attach, &(struct attachment){ export, tap })) {
-		tap_release(tap);
+	memcpy(ring->drive_name, export->drive->name, BIOQ_NAME_SIZE);
+	memcpy(ring->export_name, export->spec.name, BIOQ_NAME_SIZE);
+	ring->export_id = export->spec.id;
+	if (!engine_export_start_trace(export->engine_export, ring)) {
+		trace_ring_unref(ring);
 		return false;
 	}
-	TAILQ_INSERT_TAIL(&tracer->taps, tap, tracer_link);
+	TAILQ_INSERT_TAIL(&tracer->rings, ring, tracer_link);
 	return true;
 }
 
-/* No more comes into the taps, unless a drive's thread is stuck; that tap goes later. */
+/* Tells the drives' threads to stop writing to the rings. */
 static void stop_following(struct tracer *tracer)
 {
-	struct tap *tap;
+	struct trace_ring *ring;
 
 	if (tracer->ending)
 		return;
 	tracer->ending = true;
-	TAILQ_FOREACH(tap, &tracer->taps, tracer_link) {
-		struct export *export = export_by_id(tracer->server->daemon, tap->export_id);
+	TAILQ_FOREACH(ring, &tracer->rings, tracer_link) {
+		struct export *export =
+			daemon_find_export_by_id(tracer->server->daemon, ring->export_id);
 
 		if (export)
-			drive_call(export->drive, detach, &(struct attachment){ export, tap });
+			engine_export_stop_trace(export->engine_export, ring);
 	}
 }
 
 static void close_tracer(struct tracer *tracer)
 {
 	struct ev_loop *loop = tracer->server->daemon->loop;
-	struct tap *tap, *next;
+	struct trace_ring *ring, *next;
 
 	stop_following(tracer);
-	TAILQ_FOREACH_SAFE(tap, &tracer->taps, tracer_link, next)
-		tap_release(tap);
+	TAILQ_FOREACH_SAFE(ring, &tracer->rings, tracer_link, next)
+		trace_ring_unref(ring);
 	ev_io_stop(loop, &tracer->reader);
 	ev_io_stop(loop, &tracer->writer);
 	ev_timer_stop(loop, &tracer->timer);
@@ -114,16 +98,16 @@ static void close_tracer(struct tracer *tracer)
 	free(tracer);
 }
 
-/* True if it emptied the tap; false if it filled the buffer. */
-static bool empty_tap(struct tracer *tracer, struct tap *tap)
+/* True if it emptied the ring; false if it filled the buffer. */
+static bool drain_ring(struct tracer *tracer, struct trace_ring *ring)
 {
 	struct bioq_trace_line line = { .dropped = 0 };
 	uint32_t behind_id = 0;
 
-	memcpy(line.drive, tap->drive_name, sizeof(line.drive));
-	memcpy(line.export, tap->export_name, sizeof(line.export));
+	memcpy(line.drive, ring->drive_name, sizeof(line.drive));
+	memcpy(line.export, ring->export_name, sizeof(line.export));
 	while (tracer->length + BIOQ_TRACE_LINE_MAX <= BUFFER_BYTES) {
-		if (!tap_take(tap, &line.dropped, &line.record))
+		if (!trace_ring_get(ring, &line.dropped, &line.record))
 			return true;
 		if (line.record.timing.behind_id != behind_id) {
 			behind_id = line.record.timing.behind_id;
@@ -136,25 +120,25 @@ static bool empty_tap(struct tracer *tracer, struct tap *tap)
 	return false;
 }
 
-/* Gives each tap a turn, until the buffer is full.  True if it emptied them all. */
+/* Gives each ring a turn, until the buffer is full.  True if it emptied them all. */
 static bool fill_buffer(struct tracer *tracer)
 {
 	size_t turns = 0;
-	struct tap *tap;
+	struct trace_ring *ring;
 
-	TAILQ_FOREACH(tap, &tracer->taps, tracer_link)
+	TAILQ_FOREACH(ring, &tracer->rings, tracer_link)
 		turns++;
 	tracer->sent = tracer->length = 0;
 	for (; turns; turns--) {
-		tap = TAILQ_FIRST(&tracer->taps);
-		bool finished = tap_is_abandoned(tap);
-		bool emptied = empty_tap(tracer, tap);
+		ring = TAILQ_FIRST(&tracer->rings);
+		bool finished = trace_ring_is_orphaned(ring);
+		bool emptied = drain_ring(tracer, ring);
 
-		TAILQ_REMOVE(&tracer->taps, tap, tracer_link);
+		TAILQ_REMOVE(&tracer->rings, ring, tracer_link);
 		if (finished && emptied)
-			tap_release(tap);
+			trace_ring_unref(ring);
 		else
-			TAILQ_INSERT_TAIL(&tracer->taps, tap, tracer_link);
+			TAILQ_INSERT_TAIL(&tracer->rings, ring, tracer_link);
 		if (!emptied)
 			return false;
 	}
@@ -228,16 +212,16 @@ static void on_readable(struct ev_loop *loop, ev_io *reader, int events)
 static uint64_t capacity_for(const struct daemon *daemon, const struct filter *filter)
 {
 	const struct export *export;
-	uint64_t capacity = RECORDS_MAX, taps = 0;
+	uint64_t capacity = RECORDS_MAX, rings = 0;
 
 	TAILQ_FOREACH(export, &daemon->exports, link)
-		taps += filter_takes_export(filter, export);
-	while (capacity > TAP_RECORDS_MIN && capacity * taps > RECORDS_MAX)
+		rings += filter_matches_export(filter, export);
+	while (capacity > RING_RECORDS_MIN && capacity * rings > RECORDS_MAX)
 		capacity /= 2;
 	return capacity;
 }
 
-/* Taps the exports, and puts the reply in the buffer. */
+/* Attaches the rings, and puts the reply in the buffer. */
 static void begin(struct tracer *tracer)
 {
 	struct json_object *result = json_object_new_object();
@@ -248,7 +232,7 @@ static void begin(struct tracer *tracer)
 		if (!follow(tracer, export))
 			missed++;
 		else
-			traced += filter_takes_export(&tracer->filter, export);
+			traced += filter_matches_export(&tracer->filter, export);
 	}
 	put_count(result, "traced_exports", traced);
 	put_count(result, "missed_exports", missed);
@@ -262,17 +246,16 @@ static void begin(struct tracer *tracer)
 	free(line);
 }
 
-void command_trace(struct daemon *daemon, struct control_call *call, struct json_object *request)
+static void start_tracer(struct query *query)
 {
+	struct daemon *daemon = query->daemon;
 	struct control_server *server = daemon->control;
-	struct filter filter;
+	struct control_call *call = query->context;
 	struct bioq_error error;
-	int code = filter_read(&filter, daemon, request, &error);
 
-	if (!code && server->tracer_count == CONTROL_TRACES_MAX)
-		code = bioq_fail(&error, -EBUSY, "at most %d traces can run at once; end one",
-				 CONTROL_TRACES_MAX);
-	if (code) {
+	if (server->tracer_count == CONTROL_TRACES_MAX) {
+		bioq_fail(&error, -EBUSY, "at most %d traces can run at once; end one",
+			  CONTROL_TRACES_MAX);
 		control_refuse(call, &error);
 		return;
 	}
@@ -288,10 +271,10 @@ void command_trace(struct daemon *daemon, struct control_call *call, struct json
 	int fd = control_take_socket(call, &sent_more);
 
 	tracer->server = server;
-	tracer->filter = filter;
-	tracer->tap_capacity = capacity_for(daemon, &filter);
+	tracer->filter = query->filter;
+	tracer->ring_capacity = capacity_for(daemon, &query->filter);
 	tracer->clock_offset_ns = wall_clock_offset_ns();
-	TAILQ_INIT(&tracer->taps);
+	TAILQ_INIT(&tracer->rings);
 	TAILQ_INSERT_TAIL(&server->tracers, tracer, link);
 	server->tracer_count++;
 	ev_io_init(&tracer->reader, on_readable, fd, EV_READ);
@@ -305,14 +288,20 @@ void command_trace(struct daemon *daemon, struct control_call *call, struct json
 	ev_io_start(daemon->loop, &tracer->writer);
 }
 
-void tracers_follow(struct control_server *server, struct export *export)
+/* The query finds out which drives are stuck. */
+void command_trace(struct daemon *daemon, struct control_call *call, struct json_object *request)
+{
+	query_for_command(daemon, call, request, 0, start_tracer);
+}
+
+void tracers_follow(struct daemon *daemon, struct export *export)
 {
 	struct tracer *tracer;
 
-	TAILQ_FOREACH(tracer, &server->tracers, link)
+	TAILQ_FOREACH(tracer, &daemon->control->tracers, link)
 		if (!follow(tracer, export))
 			log_line(LOG_WARNING, "export \"%s\" is left out of a running trace",
-				 export->name);
+				 export->spec.name);
 }
 
 /* A reader gets the last requests, if it takes them without much delay. */

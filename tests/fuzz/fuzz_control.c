@@ -8,7 +8,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "daemon/life.h"
+#include "daemon/startup/lifecycle.h"
 #include "lib/json_helpers.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -19,8 +19,8 @@ static void *run_daemon(void *unused)
 			  "./control",	 nullptr };
 	struct options options = {};
 
-	if (options_read(&options, ARRAY_SIZE(words) - 1, words) == GO_ON)
-		life_run(&options);
+	if (options_read(&options, ARRAY_SIZE(words) - 1, words) == RUN_DAEMON)
+		lifecycle_run(&options);
 	abort();
 }
 

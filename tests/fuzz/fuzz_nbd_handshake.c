@@ -7,8 +7,12 @@
 #include "tests/fuzz/fuzz.h"
 
 static struct export exports[] = {
-	{ .name = "a", .id = 1, .size_bytes = GIB, .info.sector_bytes = 512 },
-	{ .name = "b", .id = 2, .size_bytes = TIB, .info.sector_bytes = 4096, .read_only = true },
+	{ .spec = { .name = "a", .id = 1, .size_bytes = GIB, .info.sector_bytes = 512 } },
+	{ .spec = { .name = "b",
+		    .id = 2,
+		    .size_bytes = TIB,
+		    .info.sector_bytes = 4096,
+		    .read_only = true } },
 };
 static enum nbd_tls_mode tls_mode;
 static bool is_full;
@@ -30,7 +34,7 @@ static int find_export(struct nbd_handshake *handshake, const char *name, struct
 {
 	assert(strlen(name) <= NBD_STRING_BYTES_MAX);
 	for (*found = nullptr; (*found = next_export(handshake, *found));)
-		if (!*name || strcmp(name, (*found)->name) == 0)
+		if (!*name || strcmp(name, (*found)->spec.name) == 0)
 			return 0;
 	return bioq_fail(&handshake->problem, NBD_REFUSE_UNKNOWN, "no export \"%s\"", name);
 }
@@ -61,7 +65,7 @@ static void check_answer(const struct nbd_handshake *handshake)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	static const struct nbd_catalog catalog = { next_export, find_export, admit };
+	static const struct nbd_catalog export_ops = { next_export, find_export, admit };
 	struct nbd_handshake handshake;
 
 	if (size == 0)
@@ -71,7 +75,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	size_t step_bytes = data[0] & 8 ? 3 : SIZE_MAX;
 
-	nbd_handshake_init(&handshake, &catalog, tls_mode);
+	nbd_handshake_init(&handshake, &export_ops, tls_mode);
 	for (size_t at = 1; at < size && handshake.state == NBD_NEGOTIATING;) {
 		struct iovec space = nbd_handshake_space(&handshake);
 		size_t bytes = MIN(MIN(space.iov_len, step_bytes), size - at);
@@ -89,7 +93,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	}
 	if (handshake.state == NBD_AGREED) {
 		assert(handshake.export && !is_full);
-		assert(handshake.terms.structured_replies || !handshake.terms.allocation_context);
+		assert(handshake.features.structured_replies ||
+		       !handshake.features.allocation_context);
 	}
 	nbd_handshake_destroy(&handshake);
 	return 0;

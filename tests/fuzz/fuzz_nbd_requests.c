@@ -1,7 +1,7 @@
 /* Sends requests to a real connection, on a real drive over a file in memory.  Each must get one
  * well-formed answer, and none may read or change the bytes on either side of the export.
  *
- * The input's first byte sets the terms.  Every sixteen after it are the flags, command, offset
+ * The input's first byte sets the features.  Every sixteen after it are the flags, command, offset
  * and length of a request, and any that are left over go on the wire as they are.
  */
 #include <assert.h>
@@ -13,24 +13,23 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "daemon/core/daemon.h"
 #include "daemon/export/nbd/connection.h"
 #include "tests/fuzz/fuzz.h"
 
-enum {
-	GUARD = 0xee,
-	GUARD_BYTES = 4 * KIB,
-	EXPORT_BYTES = 3 * MIB,
-	FIELD_BYTES = 16,
-	REQUESTS_MAX = 16,
-	WIRE_BYTES = (REQUESTS_MAX + 1) * (EXPORT_BYTES + 4 * KIB),
-};
+constexpr int GUARD = 0xee;
+constexpr int GUARD_BYTES = 4 * KIB;
+constexpr int EXPORT_BYTES = 3 * MIB;
+constexpr int FIELD_BYTES = 16;
+constexpr int REQUESTS_MAX = 16;
+constexpr int WIRE_BYTES = (REQUESTS_MAX + 1) * (EXPORT_BYTES + 4 * KIB);
 
 struct wire {
 	size_t bytes;
 	uint8_t data[WIRE_BYTES];
 };
 
-static struct mailbox mailbox;
+static struct daemon bioqd;
 static struct export *export;
 static uint8_t *image;
 static struct wire sent, received;
@@ -43,18 +42,17 @@ static struct expectation {
 
 static void on_opened(struct message *message)
 {
-	assert(container_of(message, struct outcome, message)->code == 0);
+	assert(container_of(message, struct completion, message)->code == 0);
 }
 
 int LLVMFuzzerInitialize(int *argc, char ***argv)
 {
-	static struct outcome opened = { .message.run = on_opened };
+	static struct completion opened = { .message.run = on_opened };
 	struct bioq_drive_settings drive_settings;
 	struct bioq_export_settings export_settings;
 	size_t image_bytes = EXPORT_BYTES + 2 * GUARD_BYTES;
 	int fd = memfd_create("image", 0);
 	struct bioq_error error;
-	struct drive *drive = nullptr;
 
 	assert(ftruncate(fd, (off_t)image_bytes) == 0);
 	image = mmap(nullptr, image_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
@@ -65,15 +63,19 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
 	bioq_export_settings_init(&export_settings);
 	snprintf(drive_settings.path, sizeof(drive_settings.path), "/proc/self/fd/%d", fd);
 	drive_settings.buffer_limit_bytes = 4 * MIB;
-	assert(mailbox_init(&mailbox) == 0);
-	assert(drive_create(&drive, "fuzz", &drive_settings, &mailbox, &error) == 0);
-	drive_open(drive, false, nullptr, &opened);
+	TAILQ_INIT(&bioqd.drives);
+	assert(mailbox_init(&bioqd.mailbox) == 0);
+
+	struct drive *drive = drive_create(&bioqd, "fuzz", &drive_settings, &error);
+
+	assert(drive);
+	drive_open(drive, false, &opened);
 	while (drive->state != DRIVE_ONLINE) {
-		poll(&(struct pollfd){ .fd = mailbox.fd, .events = POLLIN }, 1, -1);
-		mailbox_deliver(&mailbox);
+		poll(&(struct pollfd){ .fd = bioqd.mailbox.fd, .events = POLLIN }, 1, -1);
+		mailbox_deliver(&bioqd.mailbox);
 	}
-	assert(export_create(&export, drive, "fuzz", &export_settings, GUARD_BYTES, EXPORT_BYTES,
-			     &error) == 0);
+	export = export_create(drive, "fuzz", &export_settings, GUARD_BYTES, EXPORT_BYTES);
+	assert(export);
 	return 0;
 }
 
@@ -162,7 +164,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (size == 0 || size > 1 + REQUESTS_MAX * FIELD_BYTES)
 		return 0;
 
-	struct nbd_terms terms = { data[0] & 1, (data[0] & 3) == 3 };
+	struct nbd_features features = { data[0] & 1, (data[0] & 3) == 3 };
 	bool polite = (size - 1) % FIELD_BYTES == 0;
 	bool going_on = true;
 	struct transport transport;
@@ -183,7 +185,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	assert(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
 	transport_init(&transport, ends[0], false);
-	assert(nbd_connection_start(export, &transport, terms, "fuzzer") == 0);
+	assert(nbd_connection_start(export->engine_export, &transport, features, "fuzzer") == 0);
 	exchange(ends[1]);
 	close(ends[1]);
 	while (atomic_load(&export->client_count) > 0)
@@ -194,7 +196,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	for (size_t bytes = 1; bytes > 0 && at + NBD_SIMPLE_REPLY_BYTES <= received.bytes;
 	     at += bytes)
 		bytes = check_reply(received.data + at, received.bytes - at,
-				    terms.structured_replies);
+				    features.structured_replies);
 	for (size_t cookie = 0; polite && cookie < REQUESTS_MAX; cookie++)
 		assert(at == received.bytes && !expected[cookie].pending);
 	assert(image[GUARD_BYTES - 1] == GUARD && image[GUARD_BYTES + EXPORT_BYTES] == GUARD);

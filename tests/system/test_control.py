@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from control_wire import QUICK_DRIVE, Control, drives_config, reads, serve
-from harness import BIOQD, SOURCE, Daemon, run, wait_until
+from harness import BIOQD, SOURCE, Daemon, run, wait_until, write_config
 
 
 @pytest.fixture
@@ -168,3 +168,17 @@ def test_a_stuck_thread_is_reported_and_hangs_nothing(tmp_path):
         wait_until(lambda: states() == ["online"] * 2, "the thread to answer")
         serve(daemon, reads(2), "vol0")
         assert watcher.ask("stat")["drives"][0]["ops"]["read"]["requests"] == 2
+
+
+def test_a_query_that_waits_for_a_thread_holds_up_no_other_client(tmp_path):
+    """The thread goes on before it counts as stuck, unless the main loop has waited for it."""
+    with Daemon.for_config(tmp_path, drives_config(3)) as daemon:
+        with Control(daemon) as waiting, Control(daemon) as other:
+            with thread_stopped(daemon, "bay0"):
+                waiting.send("status")
+                for _ in range(2):
+                    assert other.ask("status", drive="bay1")["drives"][0]["state"] == "online"
+                write_config(tmp_path, drives_config(2))
+                assert other.ask("reload")["problems"] == []
+            assert [(drive["name"], drive["state"]) for drive in waiting.reply()["drives"]] == [
+                ("bay0", "online"), ("bay1", "online")]

@@ -119,6 +119,34 @@ def test_a_drive_that_hangs_in_a_reload_holds_up_nothing_else(tmp_path):
         assert setting(daemon, "a", "weight") == ("5", "set")
 
 
+@pytest.mark.parametrize("slow_file", ["bioqd.conf", "passwd"])
+def test_a_reload_that_waits_for_a_file_or_a_name_holds_up_nothing(tmp_path, slow_file):
+    passwd = tmp_path / "passwd"
+    passwd.write_text("tester:x:4321:4321::/:/bin/false\n")
+    own_users = ["unshare", "--mount", "sh", "-c", 'mount --bind "$0" /etc/passwd && exec "$@"',
+                 passwd]
+    config = write_config(tmp_path, whole("a"))
+    with Daemon(tmp_path, "--config", config, wrapper=own_users) as daemon:
+        write_config(tmp_path, whole("a") + whole("b", socket=tmp_path / "own", owner="tester"))
+        with hanging(tmp_path / slow_file) as touched:
+            asker = subprocess.Popen([BIOQCTL, "--control", daemon.control, "reload"])
+            wait_until(touched, "the open")
+            assert export_names(daemon) == ["a"]
+            assert setting(daemon, "a", "weight") == ("100", "default")
+            assert asker.poll() is None
+        assert asker.wait(PATIENCE_S) == 0
+        assert (tmp_path / "own").stat().st_uid == 4321
+
+
+def test_a_stop_does_not_wait_for_the_file_of_a_reload(tmp_path):
+    with Daemon.for_config(tmp_path, whole("a")) as daemon:
+        with hanging(tmp_path / "bioqd.conf") as touched:
+            daemon.process.send_signal(signal.SIGHUP)
+            wait_until(touched, "the open")
+            daemon.stop()
+        assert "reload" not in daemon.log()
+
+
 def test_a_stop_during_a_reload_answers_it(tmp_path):
     image = sparse_file(tmp_path / "image", MIB)
     with Daemon.for_config(tmp_path, whole("a")) as daemon, hanging(image) as touched:

@@ -31,7 +31,7 @@ static void a_short_transfer_resumes_at_the_right_byte(void **state)
 static void a_file_keeps_its_identity_and_its_name_does_not(void **state)
 {
 	char path[] = "identity-XXXXXX", other_path[] = "identity-XXXXXX";
-	char first[BACKEND_IDENTITY_SIZE], now[BACKEND_IDENTITY_SIZE];
+	char first[IDENTITY_SIZE], now[IDENTITY_SIZE];
 	int fd = mkstemp(path), other_fd = mkstemp(other_path);
 
 	assert_true(file_identify(fd, "", first, sizeof(first)));

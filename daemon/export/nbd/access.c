@@ -59,7 +59,9 @@ static struct export *sole_export(const struct negotiation *negotiation)
 	if (negotiation->only)
 		return negotiation->only;
 	TAILQ_FOREACH(export, &daemon->exports, link) {
-		if (!is_reachable(negotiation, export))
+		/* Count those that are about to be published, too. */
+		if (export->settings.socket[0] ||
+		    (!export->nbd && export->settings.via != BIOQ_VIA_NBD))
 			continue;
 		if (sole)
 			return nullptr;
@@ -99,11 +101,11 @@ static int find_export(struct nbd_handshake *handshake, const char *name, struct
 		return 0;
 	}
 	if (!handshake->secured) {
-		bioq_fail(problem, -EACCES, "export \"%s\" requires TLS", export->name);
+		bioq_fail(problem, -EACCES, "export \"%s\" requires TLS", export->spec.name);
 		return refuse(negotiation, NBD_REFUSE_TLS_REQUIRED);
 	}
 	bioq_fail(problem, -EACCES, "\"%s\" is not on the allow list of export \"%s\"",
-		  tls_identity(negotiation->transport.tls), export->name);
+		  tls_identity(negotiation->transport.tls), export->spec.name);
 	return refuse(negotiation, NBD_REFUSE_POLICY);
 }
 
@@ -125,7 +127,7 @@ static int admit(struct nbd_handshake *handshake)
 	return refuse(negotiation, NBD_REFUSE_POLICY);
 }
 
-const struct nbd_catalog nbd_access_rules = {
+const struct nbd_export_ops nbd_access_rules = {
 	.next = next_export,
 	.find = find_export,
 	.admit = admit,

@@ -1,6 +1,6 @@
-/* connection.c - a connection's life on its drive's thread.
+/* connection.c - runs a connection on its drive's thread.
  *
- * Events only take note and defer serve(), which so runs once for a whole batch of them.
+ * Event handlers only set flags and defer serve(), which then runs once for a whole batch.
  */
 #include <errno.h>
 #include <poll.h>
@@ -8,23 +8,21 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 
+#include "daemon/event/log.h"
 #include "daemon/export/nbd/transmission.h"
-#include "daemon/log.h"
 
-enum {
-	/* Taken in between two looks at the ring.  It keeps connections fair, the data in the
-	 * processor's cache, and the client busy with one batch while we serve the next. */
-	TURN_BYTES = 128 * KIB,
+/* Received between two iterations of the loop.  It keeps connections fair, the data in the
+ * processor's cache, and the client busy with one batch while we serve the next. */
+constexpr int BUDGET_BYTES = 128 * KIB;
 
-	/* A peer that keeps us waiting, and moves less than this in STALL_NS, has stalled. */
-	STALL_BYTES = 64 * KIB,
+/* A peer that keeps us waiting, and moves less than this in STALL_NS, has stalled. */
+constexpr int STALL_BYTES = 64 * KIB;
 
-	DEEP_REQUESTS = 16,
-};
+constexpr int DEEP_REQUESTS = 16;
 
-#define STALL_NS (2 * NS_PER_S)
+constexpr uint64_t STALL_NS = 2 * NS_PER_S;
 
-void stall_note(struct stall *stall, uint64_t moved_bytes, bool waiting, uint64_t now_ns)
+void stall_update(struct stall *stall, uint64_t moved_bytes, bool waiting, uint64_t now_ns)
 {
 	stall->moved_bytes += moved_bytes;
 	if (stall->moved_bytes >= STALL_BYTES)
@@ -43,9 +41,9 @@ static void wake(struct connection *connection)
 	loop_defer(connection->loop, &connection->task);
 }
 
-static void begin_turn(struct connection *connection)
+static void renew_budget(struct connection *connection)
 {
-	connection->turn_bytes = TURN_BYTES;
+	connection->budget_bytes = BUDGET_BYTES;
 	wake(connection);
 }
 
@@ -55,36 +53,37 @@ void connection_drop(struct connection *connection, const char *why)
 		return;
 	if (why)
 		log_line(LOG_NOTICE, "export \"%s\": hanging up on NBD client %s: %s",
-			 connection->client.export->name, connection->peer, why);
+			 connection->client.export->spec.name, connection->peer, why);
 	connection->dead = true;
 	shutdown(connection->transport.socket.fd, SHUT_RDWR);
 
-	/* What came before a goodbye is still owed, and already has its place in the order. */
-	if (!connection->said_goodbye)
+	/* Requests sent before NBD_CMD_DISC must be finished, and are already ordered. */
+	if (!connection->got_disc)
 		client_cancel(&connection->client);
 	wake(connection);
 }
 
-/* A socket is reported writable only when it is half empty, so try it before judging the peer. */
-static void suspect(struct connection *connection)
+/* A socket is reported writable only when it is half empty, so retry a send before the stall check.
+ */
+static void request_stall_check(struct connection *connection)
 {
-	connection->suspected = true;
+	connection->check_stall = true;
 	connection->output_blocked = false;
 	wake(connection);
 }
 
 static void drop_if_stalled(struct connection *connection)
 {
-	connection->suspected = false;
+	connection->check_stall = false;
 	if (has_stalled(&connection->output_stall, connection->loop->now_ns))
 		connection_drop(connection, "it has stopped reading its replies");
 	if (has_stalled(&connection->input_stall, connection->loop->now_ns))
 		connection_drop(connection, "it has stopped in the middle of a write");
 }
 
-void connection_note_close(struct connection *connection, bool both_ways)
+void connection_peer_closed(struct connection *connection, bool both_ways)
 {
-	struct socket_end *socket = &connection->transport.socket;
+	struct raw_socket *socket = &connection->transport.socket;
 
 	if (!socket->peer_closed)
 		connection->writes_accounted = connection->client.export->nbd_writes;
@@ -100,9 +99,9 @@ static void on_input_poll(struct loop_op *op, int events, unsigned cqe_flags)
 	if (events < 0)
 		events = events == -ECANCELED ? 0 : POLLERR;
 	if (events & (POLLRDHUP | POLLHUP | POLLERR))
-		connection_note_close(connection, events & (POLLHUP | POLLERR));
+		connection_peer_closed(connection, events & (POLLHUP | POLLERR));
 	connection->transport.socket.drained = false;
-	begin_turn(connection);
+	renew_budget(connection);
 }
 
 static void on_output_poll(struct loop_op *op, int events, unsigned cqe_flags)
@@ -111,15 +110,15 @@ static void on_output_poll(struct loop_op *op, int events, unsigned cqe_flags)
 
 	connection->polling_output = cqe_flags & IORING_CQE_F_MORE;
 	connection->output_blocked = false;
-	begin_turn(connection);
+	renew_budget(connection);
 }
 
-static void on_next_turn(struct loop_op *op, int result, unsigned cqe_flags)
+static void on_yield(struct loop_op *op, int result, unsigned cqe_flags)
 {
-	struct connection *connection = container_of(op, struct connection, next_turn);
+	struct connection *connection = container_of(op, struct connection, yield_op);
 
-	connection->turn_requested = false;
-	begin_turn(connection);
+	connection->yielding = false;
+	renew_budget(connection);
 }
 
 static void on_cancellation(struct loop_op *op, int result, unsigned cqe_flags)
@@ -153,9 +152,9 @@ static void await_events(struct connection *connection)
 		poll_socket(connection, &connection->output_poll, POLLOUT,
 			    connection->transport.socket.peer_closed);
 	}
-	if (connection->turn_bytes <= 0 && !connection->turn_requested) {
-		connection->turn_requested = true;
-		io_uring_prep_nop(loop_sqe(connection->loop, &connection->next_turn));
+	if (connection->budget_bytes <= 0 && !connection->yielding) {
+		connection->yielding = true;
+		io_uring_prep_nop(loop_sqe(connection->loop, &connection->yield_op));
 	}
 }
 
@@ -165,8 +164,8 @@ static void cancel_poll(struct connection *connection, struct loop_op *op)
 	io_uring_prep_cancel(loop_sqe(connection->loop, &connection->cancellation), op, 0);
 }
 
-/* Frees the connection once the ring has let go of it. */
-static void wind_up(struct connection *connection)
+/* Frees the connection once the ring has no operation left on it. */
+static void free_when_idle(struct connection *connection)
 {
 	if (connection->cancellations > 0)
 		return;
@@ -174,7 +173,7 @@ static void wind_up(struct connection *connection)
 		cancel_poll(connection, &connection->input_poll);
 	if (connection->polling_output)
 		cancel_poll(connection, &connection->output_poll);
-	if (connection->cancellations > 0 || connection->turn_requested)
+	if (connection->cancellations > 0 || connection->yielding)
 		return;
 
 	loop_undefer(connection->loop, &connection->task);
@@ -185,24 +184,24 @@ static void wind_up(struct connection *connection)
 }
 
 /* Waking us for every request costs a peer with a deep queue a quarter of its rate. */
-static void take_in(struct connection *connection)
+static void receive_batch(struct connection *connection)
 {
 	struct loop *loop = connection->loop;
 	unsigned open_before = connection->open_requests;
 
-	intake_run(connection);
+	receive_requests(connection);
 	if (connection->open_requests >= open_before + DEEP_REQUESTS)
 		connection->deep_until_ns = loop->now_ns + NS_PER_S;
 	if (connection->open_requests > open_before + 1 && loop->now_ns < connection->deep_until_ns)
-		loop->lets_events_gather = true;
+		loop->coalesce_wakeups = true;
 }
 
-/* A goodbye may yet follow what a vanished peer left in the socket.  We wait for room to find out
- * only while nobody else has written, since a close can be heard later than a successor's writes.
- */
-static bool is_past_waiting_for(const struct connection *connection)
+/* The data that a dead peer left in the socket may end with NBD_CMD_DISC.  We wait for buffers to
+ * read that far only while no other client has written, since we may learn of the close after the
+ * writes of the peer's next connection. */
+static bool must_stop_draining(const struct connection *connection)
 {
-	return connection->reset && connection->turn_bytes > 0 &&
+	return connection->reset && connection->budget_bytes > 0 &&
 	       connection->writes_if_alone != connection->client.export->nbd_writes;
 }
 
@@ -212,13 +211,13 @@ static void serve(struct loop_task *task)
 
 	/* Sending first makes room for more. */
 	reply_send(connection);
-	take_in(connection);
-	if (connection->suspected)
+	receive_batch(connection);
+	if (connection->check_stall)
 		drop_if_stalled(connection);
-	if (is_past_waiting_for(connection))
+	if (must_stop_draining(connection))
 		connection_drop(connection, nullptr);
 	if (connection->dead) {
-		intake_abandon(connection);
+		receive_abort(connection);
 		reply_send(connection);
 	} else if (!connection->output_blocked && !TAILQ_EMPTY(&connection->output)) {
 		wake(connection);
@@ -228,7 +227,7 @@ static void serve(struct loop_task *task)
 			TAILQ_EMPTY(&connection->output);
 
 	if (connection->open_requests == 0 && (connection->dead || answered))
-		wind_up(connection);
+		free_when_idle(connection);
 	else if (!connection->dead)
 		await_events(connection);
 }
@@ -237,14 +236,14 @@ static void on_stop_timer(struct loop_timer *timer)
 {
 	struct connection *connection = container_of(timer, struct connection, stop_timer);
 
-	suspect(connection);
+	request_stall_check(connection);
 	loop_timer_set(connection->loop, timer, connection->loop->now_ns + STALL_NS / 4);
 }
 
 static void on_start(struct client *client)
 {
 	connection_of(client)->writes_if_alone = client->export->nbd_writes;
-	begin_turn(connection_of(client));
+	renew_budget(connection_of(client));
 }
 
 static void on_done(struct io *io)
@@ -255,14 +254,14 @@ static void on_done(struct io *io)
 	wake(connection);
 }
 
-static void on_room(struct client *client)
+static void on_buffer_available(struct client *client)
 {
 	wake(connection_of(client));
 }
 
-static void on_squeezed(struct client *client)
+static void on_reclaim(struct client *client)
 {
-	suspect(connection_of(client));
+	request_stall_check(connection_of(client));
 }
 
 static void on_stop(struct client *client)
@@ -277,13 +276,13 @@ static void on_stop(struct client *client)
 static const struct client_ops connection_ops = {
 	.start = on_start,
 	.done = on_done,
-	.room = on_room,
-	.squeezed = on_squeezed,
+	.buffer_available = on_buffer_available,
+	.reclaim = on_reclaim,
 	.stop = on_stop,
 };
 
-int nbd_connection_start(struct export *export, const struct transport *transport,
-			 struct nbd_terms terms, const char *peer)
+int nbd_connection_start(struct engine_export *export, const struct transport *transport,
+			 struct nbd_features features, const char *peer)
 {
 	/* Mapped, so that it costs only the pages that it comes to use, and returns them all. */
 	struct connection *connection = mmap(nullptr, sizeof(*connection), PROT_READ | PROT_WRITE,
@@ -292,16 +291,16 @@ int nbd_connection_start(struct export *export, const struct transport *transpor
 	if (connection == MAP_FAILED)
 		return -ENOMEM;
 	madvise(connection, sizeof(*connection), MADV_NOHUGEPAGE);
-	connection->loop = &export->drive->loop;
+	connection->loop = export->loop;
 	connection->transport = *transport;
 	connection->transport.socket.drained = false;
-	connection->terms = terms;
+	connection->features = features;
 	snprintf(connection->peer, sizeof(connection->peer), "%s", peer);
 	connection->task.run = serve;
 	connection->stop_timer.run = on_stop_timer;
 	connection->input_poll.done = on_input_poll;
 	connection->output_poll.done = on_output_poll;
-	connection->next_turn.done = on_next_turn;
+	connection->yield_op.done = on_yield;
 	connection->cancellation.done = on_cancellation;
 	TAILQ_INIT(&connection->output);
 	TAILQ_INIT(&connection->free_pieces);

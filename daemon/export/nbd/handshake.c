@@ -4,10 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-	EXPORT_NAME_PADDING_BYTES = 124,
-	PREFERRED_BLOCK_BYTES = 4096,
-};
+constexpr int EXPORT_NAME_PADDING_BYTES = 124;
+constexpr int PREFERRED_BLOCK_BYTES = 4096;
 
 /* Takes an option's data apart.  Reading past the end sets `malformed`, and yields zeroes. */
 struct reader {
@@ -129,19 +127,19 @@ static void put_size_and_flags(struct nbd_handshake *handshake, const struct exp
 	unsigned flags =
 		NBD_HAS_FLAGS | NBD_SEND_FLUSH | NBD_SEND_FUA | NBD_SEND_CACHE | NBD_CAN_MULTI_CONN;
 
-	if (export->read_only)
+	if (export->spec.read_only)
 		flags |= NBD_READ_ONLY;
 	else
 		flags |= NBD_SEND_WRITE_ZEROES;
-	if (!export->read_only && export->info.can_fast_zero)
+	if (!export->spec.read_only && export->spec.info.can_fast_zero)
 		flags |= NBD_SEND_FAST_ZERO;
-	if (!export->read_only && export->info.can_trim)
+	if (!export->spec.read_only && export->spec.info.can_trim)
 		flags |= NBD_SEND_TRIM;
-	if (export->info.rotational)
+	if (export->spec.info.rotational)
 		flags |= NBD_ROTATIONAL;
-	if (handshake->terms.structured_replies)
+	if (handshake->features.structured_replies)
 		flags |= NBD_SEND_DF;
-	put_number(handshake, export->size_bytes, 8);
+	put_number(handshake, export->spec.size_bytes, 8);
 	put_number(handshake, flags, 2);
 }
 
@@ -159,18 +157,18 @@ static int find_export(struct nbd_handshake *handshake, const struct reader *dat
 {
 	if (data->malformed || data->left)
 		return refuse_malformed(handshake);
-	return handshake->catalog->find(handshake, name->text, export);
+	return handshake->export_ops->find(handshake, name->text, export);
 }
 
 static int agree(struct nbd_handshake *handshake, struct export *export)
 {
-	int refusal = handshake->catalog->admit(handshake);
+	int refusal = handshake->export_ops->admit(handshake);
 
 	if (refusal)
 		return refusal;
 	handshake->state = NBD_AGREED;
 	handshake->export = export;
-	handshake->terms.allocation_context = handshake->context_export_id == export->id;
+	handshake->features.allocation_context = handshake->context_export_id == export->spec.id;
 	return 0;
 }
 
@@ -219,9 +217,9 @@ static int answer_info_or_go(struct nbd_handshake *handshake, struct reader *dat
 	put_number(handshake, NBD_INFO_EXPORT, 2);
 	put_size_and_flags(handshake, export);
 	if (wants_name)
-		put_named_reply(handshake, NBD_REP_INFO, NBD_INFO_NAME, 2, export->name);
+		put_named_reply(handshake, NBD_REP_INFO, NBD_INFO_NAME, 2, export->spec.name);
 	if (wants_block_sizes)
-		put_block_sizes(handshake, &export->info);
+		put_block_sizes(handshake, &export->spec.info);
 	return acknowledge(handshake);
 }
 
@@ -230,8 +228,9 @@ static int answer_list(struct nbd_handshake *handshake, const struct reader *dat
 	if (data->left)
 		return refuse_malformed(handshake);
 	for (struct export *export = nullptr;
-	     (export = handshake->catalog->next(handshake, export));)
-		put_named_reply(handshake, NBD_REP_SERVER, strlen(export->name), 4, export->name);
+	     (export = handshake->export_ops->next(handshake, export));)
+		put_named_reply(handshake, NBD_REP_SERVER, strlen(export->spec.name), 4,
+				export->spec.name);
 	return acknowledge(handshake);
 }
 
@@ -252,7 +251,7 @@ static int answer_structured_reply(struct nbd_handshake *handshake, const struct
 {
 	if (data->left)
 		return refuse_malformed(handshake);
-	handshake->terms.structured_replies = true;
+	handshake->features.structured_replies = true;
 	return acknowledge(handshake);
 }
 
@@ -263,7 +262,7 @@ static int answer_meta_context(struct nbd_handshake *handshake, struct reader *d
 	struct string name;
 	struct string query;
 
-	if (!listing && !handshake->terms.structured_replies)
+	if (!listing && !handshake->features.structured_replies)
 		return refuse(handshake, NBD_REFUSE_INVALID, "ask for structured replies first");
 	take_string(data, &name);
 
@@ -284,7 +283,7 @@ static int answer_meta_context(struct nbd_handshake *handshake, struct reader *d
 		put_named_reply(handshake, NBD_REP_META_CONTEXT, listing ? 0 : NBD_ALLOCATION_ID, 4,
 				NBD_ALLOCATION_CONTEXT);
 	if (matched && !listing)
-		handshake->context_export_id = export->id;
+		handshake->context_export_id = export->spec.id;
 	return acknowledge(handshake);
 }
 
@@ -319,7 +318,7 @@ static int answer(struct nbd_handshake *handshake, struct reader *data)
 
 static void put_refusal(struct nbd_handshake *handshake, int refusal)
 {
-	/* The oldest way to choose an export has no way to say no. */
+	/* NBD_OPT_EXPORT_NAME has no error reply. */
 	if (handshake->option == NBD_OPT_EXPORT_NAME)
 		handshake->state = NBD_ENDED;
 	else
@@ -393,11 +392,11 @@ static void end_if_out_of_memory(struct nbd_handshake *handshake)
 	}
 }
 
-void nbd_handshake_init(struct nbd_handshake *handshake, const struct nbd_catalog *catalog,
+void nbd_handshake_init(struct nbd_handshake *handshake, const struct nbd_export_ops *export_ops,
 			enum nbd_tls_mode tls_mode)
 {
 	*handshake = (struct nbd_handshake){
-		.catalog = catalog,
+		.export_ops = export_ops,
 		.tls_mode = tls_mode,
 		.input = malloc(NBD_OPTION_BYTES_MAX),
 	};
@@ -438,6 +437,6 @@ void nbd_handshake_secured(struct nbd_handshake *handshake)
 	handshake->secured = true;
 
 	/* What was agreed in the clear could have been tampered with. */
-	handshake->terms = (struct nbd_terms){};
+	handshake->features = (struct nbd_features){};
 	handshake->context_export_id = 0;
 }

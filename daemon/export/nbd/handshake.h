@@ -8,17 +8,15 @@
 
 #include <sys/uio.h>
 
-#include "daemon/drive/drive.h"
+#include "daemon/core/drive.h"
 #include "daemon/export/nbd/protocol.h"
 
-enum {
-	NBD_OPTION_BYTES_MAX = 16 * KIB,
-};
+constexpr int NBD_OPTION_BYTES_MAX = 16 * KIB;
 
 enum nbd_handshake_state {
 	NBD_NEGOTIATING,
 	NBD_STARTING_TLS, /* run the TLS handshake, then call nbd_handshake_secured() */
-	NBD_AGREED,	  /* serve `export` on `terms` */
+	NBD_AGREED,	  /* serve `export` on `features` */
 	NBD_ENDED,	  /* close; `problem` says why, unless the client asked to */
 };
 
@@ -31,7 +29,7 @@ enum nbd_tls_mode {
 struct nbd_handshake;
 
 /* The exports that this client may see.  All three are required. */
-struct nbd_catalog {
+struct nbd_export_ops {
 	/* The one after `previous`, or the first after nullptr; nullptr at the end. */
 	struct export *(*next)(struct nbd_handshake *handshake, struct export *previous);
 
@@ -43,7 +41,7 @@ struct nbd_catalog {
 struct nbd_handshake {
 	enum nbd_handshake_state state;
 	struct export *export;
-	struct nbd_terms terms;
+	struct nbd_features features;
 	struct bioq_error problem;
 	bool secured;
 
@@ -51,7 +49,7 @@ struct nbd_handshake {
 	size_t output_bytes;
 
 	/* Private. */
-	const struct nbd_catalog *catalog;
+	const struct nbd_export_ops *export_ops;
 	enum nbd_tls_mode tls_mode;
 	size_t output_capacity;
 	bool out_of_memory;
@@ -59,13 +57,13 @@ struct nbd_handshake {
 	uint32_t wanted_bytes;
 	uint32_t received_bytes;
 	uint32_t client_flags;
-	uint32_t option;
+	enum nbd_option option;
 	uint32_t context_export_id; /* the export that base:allocation was chosen for, or 0 */
 	uint8_t *input;
 };
 
 /* Leaves the greeting in `output`.  Without memory, the state is NBD_ENDED. */
-void nbd_handshake_init(struct nbd_handshake *handshake, const struct nbd_catalog *catalog,
+void nbd_handshake_init(struct nbd_handshake *handshake, const struct nbd_export_ops *export_ops,
 			enum nbd_tls_mode tls_mode);
 void nbd_handshake_destroy(struct nbd_handshake *handshake);
 

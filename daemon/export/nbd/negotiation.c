@@ -8,24 +8,20 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "daemon/event/log.h"
 #include "daemon/export/nbd/connection.h"
 #include "daemon/export/nbd/tls.h"
-#include "daemon/log.h"
 
-enum {
-	HANDSHAKE_LIMIT_S = 10,
-	LOG_INTERVAL_S = 1,
-	STEPS_PER_TURN = 64, /* then a chatty client lets the others have the thread */
+constexpr int HANDSHAKE_LIMIT_S = 10;
+constexpr int LOG_INTERVAL_S = 1;
+constexpr int STEPS_PER_EVENT = 64; /* so that one busy client cannot hold the thread */
 
-	/* As many may negotiate as may be connected, but never fewer than this. */
-	NEGOTIATIONS_MIN = 64,
-};
+/* As many may negotiate as may be connected, but never fewer than this. */
+constexpr int NEGOTIATIONS_MIN = 64;
 
 /* What a step leaves to do: EV_READ or EV_WRITE to wait for, or one of these. */
-enum {
-	GO_ON = 0,
-	FINISHED = -1, /* the negotiation has been freed */
-};
+constexpr int CONTINUE = 0;
+constexpr int FINISHED = -1; /* the negotiation has been freed */
 
 void negotiation_log(struct negotiation *negotiation, const char *why)
 {
@@ -38,7 +34,7 @@ void negotiation_log(struct negotiation *negotiation, const char *why)
 	log_line(LOG_NOTICE, "NBD client %s: %s", negotiation->peer, why);
 }
 
-static void forget(struct negotiation *negotiation)
+static void free_negotiation(struct negotiation *negotiation)
 {
 	struct nbd_server *server = negotiation->server;
 
@@ -51,26 +47,26 @@ static void forget(struct negotiation *negotiation)
 }
 
 /* An empty reason is not worth a line in the log. */
-static int hang_up(struct negotiation *negotiation, const char *why)
+static int disconnect(struct negotiation *negotiation, const char *why)
 {
 	struct transport transport = negotiation->transport;
 
 	if (*why)
 		negotiation_log(negotiation, why);
-	forget(negotiation);
+	free_negotiation(negotiation);
 	transport_close(&transport);
 	return FINISHED;
 }
 
-static int hand_over(struct negotiation *negotiation)
+static int start_transmission(struct negotiation *negotiation)
 {
 	struct nbd_handshake *handshake = &negotiation->handshake;
 
 	ev_io_stop(negotiation->server->daemon->loop, &negotiation->watcher);
-	if (nbd_connection_start(handshake->export, &negotiation->transport, handshake->terms,
-				 negotiation->peer) < 0)
-		return hang_up(negotiation, "out of memory");
-	forget(negotiation);
+	if (nbd_connection_start(handshake->export->engine_export, &negotiation->transport,
+				 handshake->features, negotiation->peer) < 0)
+		return disconnect(negotiation, "out of memory");
+	free_negotiation(negotiation);
 	return FINISHED;
 }
 
@@ -100,9 +96,9 @@ static int receive_input(struct negotiation *negotiation)
 	if (received == -EAGAIN)
 		return EV_READ;
 	if (received <= 0)
-		return hang_up(negotiation, "");
+		return disconnect(negotiation, "");
 	nbd_handshake_received(&negotiation->handshake, received);
-	return GO_ON;
+	return CONTINUE;
 }
 
 static int secure(struct negotiation *negotiation)
@@ -111,16 +107,16 @@ static int secure(struct negotiation *negotiation)
 	struct bioq_error error;
 
 	if (!transport->tls && !(transport->tls = tls_open(negotiation->server->keys)))
-		return hang_up(negotiation, "out of memory");
+		return disconnect(negotiation, "out of memory");
 
 	int result = tls_handshake(transport->tls, &transport->socket, &error);
 
 	if (result == -EAGAIN)
 		return transport_flush(transport) == 0 ? EV_READ : EV_WRITE;
 	if (result < 0)
-		return hang_up(negotiation, error.text);
+		return disconnect(negotiation, error.text);
 	nbd_handshake_secured(&negotiation->handshake);
-	return GO_ON;
+	return CONTINUE;
 }
 
 static int step(struct negotiation *negotiation)
@@ -128,7 +124,7 @@ static int step(struct negotiation *negotiation)
 	int result = send_output(negotiation);
 
 	if (result < 0)
-		return result == -EAGAIN ? EV_WRITE : hang_up(negotiation, "");
+		return result == -EAGAIN ? EV_WRITE : disconnect(negotiation, "");
 
 	switch (negotiation->handshake.state) {
 	case NBD_NEGOTIATING:
@@ -136,20 +132,20 @@ static int step(struct negotiation *negotiation)
 	case NBD_STARTING_TLS:
 		return secure(negotiation);
 	case NBD_AGREED:
-		return hand_over(negotiation);
+		return start_transmission(negotiation);
 	default:
-		return hang_up(negotiation, negotiation->handshake.problem.text);
+		return disconnect(negotiation, negotiation->handshake.problem.text);
 	}
 }
 
 static void on_ready(struct ev_loop *loop, ev_io *watcher, int events)
 {
 	struct negotiation *negotiation = container_of(watcher, struct negotiation, watcher);
-	int next = GO_ON;
+	int next = CONTINUE;
 
 	negotiation->transport.socket.drained = false;
-	for (int steps = 0; next == GO_ON; steps++)
-		next = steps < STEPS_PER_TURN ? step(negotiation) : EV_WRITE;
+	for (int steps = 0; next == CONTINUE; steps++)
+		next = steps < STEPS_PER_EVENT ? step(negotiation) : EV_WRITE;
 	if (next == FINISHED)
 		return;
 	ev_io_stop(loop, watcher);
@@ -162,7 +158,7 @@ static void on_deadline(struct ev_loop *loop, ev_timer *timer, int events)
 	struct bioq_error error;
 
 	bioq_fail(&error, -ETIMEDOUT, "the handshake took more than %d s", HANDSHAKE_LIMIT_S);
-	hang_up(container_of(timer, struct negotiation, deadline), error.text);
+	disconnect(container_of(timer, struct negotiation, deadline), error.text);
 }
 
 static void name_peer(struct negotiation *negotiation, int fd, bool is_tcp)
@@ -198,9 +194,9 @@ void negotiation_start(struct nbd_server *server, struct export *only, int fd, b
 		close(fd);
 		return;
 	}
-	/* The oldest makes way, so that clients which stall cannot keep out one that does not. */
+	/* Drop the oldest, so that clients which stall cannot keep out one that does not. */
 	if (server->negotiation_count >= MAX(daemon->settings.max_connections, NEGOTIATIONS_MIN))
-		hang_up(TAILQ_FIRST(&server->negotiations), "too many handshakes at once");
+		disconnect(TAILQ_FIRST(&server->negotiations), "too many handshakes at once");
 	TAILQ_INSERT_TAIL(&server->negotiations, negotiation, link);
 	server->negotiation_count++;
 
@@ -223,5 +219,5 @@ void negotiations_end(struct nbd_server *server, const struct export *export)
 	TAILQ_FOREACH_SAFE(negotiation, &server->negotiations, link, next)
 		if (!export || negotiation->only == export ||
 		    negotiation->handshake.export == export)
-			hang_up(negotiation, "");
+			disconnect(negotiation, "");
 }

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "daemon/daemon.h"
+#include "daemon/core/daemon.h"
 #include "daemon/export/nbd/handshake.h"
 #include "daemon/export/nbd/transport.h"
 
@@ -20,8 +20,7 @@ struct nbd_server {
 
 struct negotiation {
 	struct nbd_server *server;
-	struct export
-		*only; /* came through this export's own socket; nullptr: through a shared one */
+	struct export *only; /* whose own socket it came through, if any */
 	struct transport transport;
 	struct nbd_handshake handshake;
 	size_t sent_bytes; /* of handshake.output */
@@ -34,14 +33,14 @@ struct negotiation {
 /* Takes over `fd`. */
 void negotiation_start(struct nbd_server *server, struct export *only, int fd, bool is_tcp);
 
-/* Hangs up on those that hold on to `export`, or on all if it is nullptr. */
+/* Disconnects those that refer to `export`, or on all if it is nullptr. */
 void negotiations_end(struct nbd_server *server, const struct export *export);
 
 /* Logs why the client was turned away, unless another was a moment ago. */
 void negotiation_log(struct negotiation *negotiation, const char *why);
 
 /* For the handshake inside a struct negotiation. */
-extern const struct nbd_catalog nbd_access_rules;
+extern const struct nbd_export_ops nbd_access_rules;
 
 /* Takes the next entry off a list that has commas between them.  False at the end. */
 bool nbd_list_next(const char **list, char entry[BIOQ_TEXT_SIZE]);

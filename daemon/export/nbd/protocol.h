@@ -5,29 +5,27 @@
 
 #include "lib/base.h"
 
-#define NBD_GREETING_MAGIC UINT64_C(0x4e42444d41474943) /* "NBDMAGIC" */
-#define NBD_OPTION_MAGIC UINT64_C(0x49484156454f5054)	/* "IHAVEOPT" */
-#define NBD_OPTION_REPLY_MAGIC UINT64_C(0x3e889045565a9)
-#define NBD_REQUEST_MAGIC UINT32_C(0x25609513)
-#define NBD_SIMPLE_REPLY_MAGIC UINT32_C(0x67446698)
-#define NBD_CHUNK_MAGIC UINT32_C(0x668e33ef)
+constexpr uint64_t NBD_GREETING_MAGIC = 0x4e42444d41474943; /* "NBDMAGIC" */
+constexpr uint64_t NBD_OPTION_MAGIC = 0x49484156454f5054;   /* "IHAVEOPT" */
+constexpr uint64_t NBD_OPTION_REPLY_MAGIC = 0x3e889045565a9;
+constexpr uint32_t NBD_REQUEST_MAGIC = 0x25609513;
+constexpr uint32_t NBD_SIMPLE_REPLY_MAGIC = 0x67446698;
+constexpr uint32_t NBD_CHUNK_MAGIC = 0x668e33ef;
 
-#define NBD_PAYLOAD_BYTES_MAX (32 * MIB)
+constexpr uint64_t NBD_PAYLOAD_BYTES_MAX = 32 * MIB;
 
-enum {
-	NBD_STRING_BYTES_MAX = 4096,
-	NBD_OPTION_HEADER_BYTES = 16, /* magic:8 option:4 length:4 */
-	NBD_REQUEST_BYTES = 28,	      /* magic:4 flags:2 command:2 cookie:8 offset:8 length:4 */
-	NBD_SIMPLE_REPLY_BYTES = 16,  /* magic:4 error:4 cookie:8 */
-	NBD_CHUNK_HEADER_BYTES = 20,  /* magic:4 flags:2 type:2 cookie:8 length:4 */
-};
+constexpr int NBD_STRING_BYTES_MAX = 4096;
+constexpr int NBD_OPTION_HEADER_BYTES = 16; /* magic:8 option:4 length:4 */
+constexpr int NBD_REQUEST_BYTES = 28; /* magic:4 flags:2 command:2 cookie:8 offset:8 length:4 */
+constexpr int NBD_SIMPLE_REPLY_BYTES = 16; /* magic:4 error:4 cookie:8 */
+constexpr int NBD_CHUNK_HEADER_BYTES = 20; /* magic:4 flags:2 type:2 cookie:8 length:4 */
 
-enum nbd_handshake_flag {
+enum nbd_handshake_flag : uint16_t {
 	NBD_FIXED_NEWSTYLE = 1 << 0,
 	NBD_NO_ZEROES = 1 << 1,
 };
 
-enum nbd_option {
+enum nbd_option : uint32_t {
 	NBD_OPT_EXPORT_NAME = 1,
 	NBD_OPT_ABORT = 2,
 	NBD_OPT_LIST = 3,
@@ -39,7 +37,7 @@ enum nbd_option {
 	NBD_OPT_SET_META_CONTEXT = 10,
 };
 
-enum nbd_option_reply {
+enum nbd_option_reply : uint32_t {
 	NBD_REP_ACK = 1,
 	NBD_REP_SERVER = 2,
 	NBD_REP_INFO = 3,
@@ -47,8 +45,8 @@ enum nbd_option_reply {
 };
 
 /* Sent with NBD_REP_ERROR added. */
-#define NBD_REP_ERROR UINT32_C(0x80000000)
-enum nbd_refusal {
+constexpr uint32_t NBD_REP_ERROR = 0x80000000;
+enum nbd_refusal : uint32_t {
 	NBD_REFUSE_UNSUPPORTED = 1,
 	NBD_REFUSE_POLICY = 2,
 	NBD_REFUSE_INVALID = 3,
@@ -57,13 +55,13 @@ enum nbd_refusal {
 	NBD_REFUSE_TOO_BIG = 9,
 };
 
-enum nbd_info {
+enum nbd_info : uint16_t {
 	NBD_INFO_EXPORT = 0,
 	NBD_INFO_NAME = 1,
 	NBD_INFO_BLOCK_SIZE = 3,
 };
 
-enum nbd_export_flag {
+enum nbd_export_flag : uint16_t {
 	NBD_HAS_FLAGS = 1 << 0,
 	NBD_READ_ONLY = 1 << 1,
 	NBD_SEND_FLUSH = 1 << 2,
@@ -77,7 +75,7 @@ enum nbd_export_flag {
 	NBD_SEND_FAST_ZERO = 1 << 11,
 };
 
-enum nbd_command {
+enum nbd_command : uint16_t {
 	NBD_CMD_READ,
 	NBD_CMD_WRITE,
 	NBD_CMD_DISC,
@@ -89,7 +87,7 @@ enum nbd_command {
 	NBD_CMD_COUNT,
 };
 
-enum nbd_command_flag {
+enum nbd_command_flag : uint16_t {
 	NBD_CMD_FUA = 1 << 0,
 	NBD_CMD_NO_HOLE = 1 << 1,
 	NBD_CMD_DF = 1 << 2,
@@ -97,18 +95,18 @@ enum nbd_command_flag {
 	NBD_CMD_FAST_ZERO = 1 << 4,
 };
 
-enum nbd_chunk_flag {
+enum nbd_chunk_flag : uint16_t {
 	NBD_CHUNK_DONE = 1 << 0,
 };
 
-enum nbd_chunk {
+enum nbd_chunk : uint16_t {
 	NBD_CHUNK_NONE = 0,
 	NBD_CHUNK_DATA = 1,
 	NBD_CHUNK_BLOCK_STATUS = 5,
 	NBD_CHUNK_ERROR = 32769,
 };
 
-enum nbd_error {
+enum nbd_error : uint32_t {
 	NBD_EPERM = 1,
 	NBD_EIO = 5,
 	NBD_EINVAL = 22,
@@ -118,14 +116,12 @@ enum nbd_error {
 
 /* The one metadata context on offer.  Its id is the server's choice. */
 #define NBD_ALLOCATION_CONTEXT "base:allocation"
-enum {
-	NBD_ALLOCATION_ID = 1,
-	NBD_STATE_HOLE = 1 << 0,
-	NBD_STATE_ZERO = 1 << 1,
-};
+constexpr int NBD_ALLOCATION_ID = 1;
+constexpr int NBD_STATE_HOLE = 1 << 0;
+constexpr int NBD_STATE_ZERO = 1 << 1;
 
 /* What a handshake settles for the rest of the connection. */
-struct nbd_terms {
+struct nbd_features {
 	bool structured_replies;
 	bool allocation_context;
 };

@@ -7,14 +7,12 @@
 
 #include "daemon/export/nbd/transmission.h"
 
-enum {
-	SEND_VECTORS_MAX = 256,
-	DESCRIPTOR_BYTES = 8, /* of an extent: length:4 state:4 */
-};
+constexpr int SEND_VECTORS_MAX = 256;
+constexpr int DESCRIPTOR_BYTES = 8; /* of an extent: length:4 state:4 */
 
 static enum nbd_error wire_error(const struct request *request)
 {
-	switch (-request->record.error) {
+	switch (-request->group.record.error) {
 	case EPERM:
 	case EROFS:
 		return NBD_EPERM;
@@ -64,14 +62,14 @@ static void queue_error(struct connection *connection, struct piece *piece)
 {
 	const struct request *request = piece->request;
 
-	if (!connection->terms.structured_replies) {
+	if (!connection->features.structured_replies) {
 		put_simple_header(piece, wire_error(request));
 		queue(connection, piece, nullptr, 0);
 		return;
 	}
 
 	const char *text = request->explanation ? request->explanation
-						: strerrordesc_np(-request->record.error);
+						: strerrordesc_np(-request->group.record.error);
 	size_t text_bytes = text ? strlen(text) : 0;
 	uint8_t *fields = put_chunk_header(piece, NBD_CHUNK_ERROR, true, 6, text_bytes);
 
@@ -84,9 +82,9 @@ static void queue_error(struct connection *connection, struct piece *piece)
 static void put_data_header(struct connection *connection, struct piece *piece, uint64_t bytes,
 			    bool last)
 {
-	if (connection->terms.structured_replies)
+	if (connection->features.structured_replies)
 		be64enc(put_chunk_header(piece, NBD_CHUNK_DATA, last, 8, bytes),
-			piece->io.req.offset - connection->client.export->offset_bytes);
+			piece->io.req.offset - connection->client.export->spec.offset_bytes);
 	else
 		put_simple_header(piece, 0);
 }
@@ -145,7 +143,7 @@ void reply_finish(struct connection *connection, struct request *request, struct
 {
 	bool is_read = request->command == NBD_CMD_READ;
 
-	if (request->record.error) {
+	if (request->group.record.error) {
 		io_release(&piece->io);
 		queue_error(connection, piece);
 	} else if (is_read && request->bytes > 0) {
@@ -154,7 +152,7 @@ void reply_finish(struct connection *connection, struct request *request, struct
 		queue_block_status(connection, piece);
 	} else {
 		io_release(&piece->io);
-		if (is_read && connection->terms.structured_replies)
+		if (is_read && connection->features.structured_replies)
 			put_chunk_header(piece, NBD_CHUNK_NONE, true, 0, 0);
 		else
 			put_simple_header(piece, 0);
@@ -166,7 +164,7 @@ void reply_finish(struct connection *connection, struct request *request, struct
 static void finish_gathered(struct connection *connection, struct request *request,
 			    struct piece *last)
 {
-	if (request->record.error) {
+	if (request->group.record.error) {
 		TAILQ_REMOVE(&request->held, last, link);
 		reply_finish(connection, request, last);
 	} else {
@@ -178,17 +176,16 @@ static void finish_gathered(struct connection *connection, struct request *reque
 void reply_piece_done(struct connection *connection, struct piece *piece)
 {
 	struct request *request = piece->request;
-	bool last = --request->in_drive == 0 && request != connection->current;
+	bool last = request->group.closed && request->group.inflight == 0;
 
 	piece->finished = true;
-	connection->reserved_in_drive -= piece->reserved;
-	request_account(request, &piece->io);
+	connection->reserved_inflight -= piece->reserved;
 
 	switch (request->delivery) {
 	case PIECEWISE:
 		if (last)
 			reply_finish(connection, request, piece);
-		else if (request->command == NBD_CMD_READ && !request->record.error)
+		else if (request->command == NBD_CMD_READ && !request->group.record.error)
 			queue_data(connection, piece, false);
 		else
 			piece_free(connection, piece);
@@ -201,7 +198,7 @@ void reply_piece_done(struct connection *connection, struct piece *piece)
 		piece_free(connection, piece);
 		break;
 	case STREAMED:
-		if (!request->record.error)
+		if (!request->group.record.error)
 			queue_held(connection, request);
 		break;
 	}
@@ -260,7 +257,7 @@ static int send_output(struct connection *connection)
 		if (sent < 0)
 			return (int)sent;
 		retire_output(connection, sent);
-		stall_note(&connection->output_stall, sent, false, connection->loop->now_ns);
+		stall_update(&connection->output_stall, sent, false, connection->loop->now_ns);
 		if ((size_t)sent < bytes)
 			return -EAGAIN;
 	}
@@ -272,7 +269,7 @@ void reply_send(struct connection *connection)
 {
 	const struct request *request = connection->current;
 
-	if (request && request->reply_begun && request->record.error)
+	if (request && request->reply_begun && request->group.record.error)
 		connection_drop(connection, "a read failed after its reply had begun");
 
 	if (!connection->dead && !connection->reset && !connection->output_blocked) {
@@ -280,9 +277,9 @@ void reply_send(struct connection *connection)
 
 		connection->output_blocked = result == -EAGAIN;
 		if (connection->output_blocked)
-			stall_note(&connection->output_stall, 0, true, connection->loop->now_ns);
+			stall_update(&connection->output_stall, 0, true, connection->loop->now_ns);
 		else if (result == -EPIPE || result == -ECONNRESET)
-			connection_note_close(connection, true);
+			connection_peer_closed(connection, true);
 		else if (result < 0)
 			connection_drop(connection, nullptr);
 	}

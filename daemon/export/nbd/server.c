@@ -8,7 +8,7 @@
 
 #include "daemon/export/nbd/negotiation.h"
 #include "daemon/export/nbd/tls.h"
-#include "daemon/listen.h"
+#include "daemon/listen/listener.h"
 
 struct shared_socket {
 	struct listener *listener;
@@ -38,7 +38,7 @@ static int fail_without_memory(struct bioq_error *error)
 	return bioq_fail(error, -ENOMEM, "NBD server: out of memory");
 }
 
-static const char *loopback_only_cure(const struct nbd_server *server)
+static const char *loopback_only_hint(const struct nbd_server *server)
 {
 	if (server->keys || server->daemon->settings.nbd_open_to_anyone)
 		return nullptr;
@@ -61,10 +61,11 @@ static void accept_on_own_socket(void *context, int fd, bool is_tcp)
 static int open_shared_socket(struct nbd_server *server, const char *address,
 			      struct bioq_error *error)
 {
+	const struct endpoint endpoint =
+		endpoint_resolve(address, "", server->daemon->settings.group);
 	struct listen_options options = {
-		.address = address,
-		.group = server->daemon->settings.group,
-		.loopback_only_cure = loopback_only_cure(server),
+		.endpoint = &endpoint,
+		.loopback_only_hint = loopback_only_hint(server),
 		.accepted = accept_on_shared_socket,
 		.context = server,
 	};
@@ -126,47 +127,28 @@ void nbd_server_stop(struct daemon *daemon)
 	daemon->nbd = nullptr;
 }
 
-static struct listen_options own_socket_options(const struct nbd_server *server,
-						const struct bioq_export_settings *settings)
+int nbd_server_check_socket(const struct daemon *daemon, const struct endpoint *endpoint,
+			    struct bioq_error *error)
 {
-	return (struct listen_options){
-		.address = settings->socket,
-		.owner = settings->owner,
-		.group = settings->group,
-		.loopback_only_cure = loopback_only_cure(server),
-		.accepted = accept_on_own_socket,
-	};
-}
-
-int nbd_server_check_socket(const struct daemon *daemon,
-			    const struct bioq_export_settings *settings, struct bioq_error *error)
-{
-	struct listen_options options = own_socket_options(daemon->nbd, settings);
+	const struct listen_options options = { .endpoint = endpoint,
+						.loopback_only_hint =
+							loopback_only_hint(daemon->nbd) };
 	const struct export *holder;
 
 	TAILQ_FOREACH(holder, &daemon->exports, link)
-		if (strcmp(holder->settings.socket, settings->socket) == 0)
+		if (strcmp(holder->settings.socket, endpoint->address) == 0)
 			break;
 	return listener_check(daemon->loop, &options, holder != nullptr, error);
 }
 
-static int open_own_socket(struct nbd_publication *publication, struct bioq_error *error)
-{
-	struct listen_options options =
-		own_socket_options(publication->server, &publication->export->settings);
-
-	options.context = publication;
-	return listener_open(&publication->listener, publication->server->daemon->loop, &options,
-			     error);
-}
-
-int nbd_server_publish(struct daemon *daemon, struct export *export, struct bioq_error *error)
+int nbd_server_publish(struct daemon *daemon, struct export *export,
+		       const struct endpoint *endpoint, struct bioq_error *error)
 {
 	if (export->settings.allow[0] && !daemon->nbd->keys)
 		return bioq_fail(error, -EINVAL,
 				 "export \"%s\": allow names TLS identities, but there is no TLS; "
 				 "set tls_certificates or tls_psk",
-				 export->name);
+				 export->spec.name);
 
 	struct nbd_publication *publication = calloc(1, sizeof(*publication));
 
@@ -175,7 +157,11 @@ int nbd_server_publish(struct daemon *daemon, struct export *export, struct bioq
 	publication->server = daemon->nbd;
 	publication->export = export;
 
-	int result = export->settings.socket[0] ? open_own_socket(publication, error) : 0;
+	const struct listen_options options = { endpoint, loopback_only_hint(daemon->nbd),
+						accept_on_own_socket, publication };
+	int result = export->settings.socket[0]
+			     ? listener_open(&publication->listener, daemon->loop, &options, error)
+			     : 0;
 
 	if (result < 0)
 		free(publication);
@@ -190,8 +176,7 @@ void nbd_server_withdraw(struct daemon *daemon, struct export *export)
 
 	if (!publication)
 		return;
-	if (publication->listener)
-		listener_close(publication->listener);
+	listener_close(publication->listener);
 	negotiations_end(publication->server, export);
 	export->nbd = nullptr;
 	free(publication);

@@ -10,11 +10,9 @@
 
 #include "daemon/export/nbd/tls_keys.h"
 
-enum {
-	RECORD_BYTES = 16 * KIB,
-	RECORD_ROOM_BYTES = RECORD_BYTES + 4 * KIB, /* with its overhead, and a key update */
-	CIPHERTEXT_BYTES = 128 * KIB,
-};
+constexpr int RECORD_BYTES = 16 * KIB;
+constexpr int RECORD_ROOM_BYTES = RECORD_BYTES + 4 * KIB; /* with its overhead, and a key update */
+constexpr int CIPHERTEXT_BYTES = 128 * KIB;
 
 struct ciphertext {
 	size_t start, end;
@@ -24,7 +22,7 @@ struct ciphertext {
 struct tls_session {
 	gnutls_session_t session;
 	struct tls_keys *keys;
-	struct socket_end *socket; /* during a call */
+	struct raw_socket *socket; /* during a call */
 	bool established;
 	bool starved; /* GnuTLS asked for input, and the socket had none */
 	int ending;   /* 1 at the end of the stream, or a negative errno: for the next receive */
@@ -99,7 +97,7 @@ struct tls_session *tls_open(struct tls_keys *keys)
 	return tls;
 }
 
-void tls_close(struct tls_session *tls, struct socket_end *socket)
+void tls_close(struct tls_session *tls, struct raw_socket *socket)
 {
 	tls->socket = socket;
 	if (tls->established)
@@ -125,7 +123,7 @@ static int fail_handshake(struct tls_session *tls, int result, struct bioq_error
 	return -EACCES;
 }
 
-int tls_handshake(struct tls_session *tls, struct socket_end *socket, struct bioq_error *error)
+int tls_handshake(struct tls_session *tls, struct raw_socket *socket, struct bioq_error *error)
 {
 	int result;
 
@@ -169,7 +167,7 @@ static size_t decrypt_into(struct tls_session *tls, const struct iovec *space)
 	return filled;
 }
 
-ssize_t tls_receive(struct tls_session *tls, struct socket_end *socket, const struct iovec *iov,
+ssize_t tls_receive(struct tls_session *tls, struct raw_socket *socket, const struct iovec *iov,
 		    unsigned count)
 {
 	size_t received = 0;
@@ -183,7 +181,7 @@ ssize_t tls_receive(struct tls_session *tls, struct socket_end *socket, const st
 	return tls->ending ? MIN(tls->ending, 0) : -EAGAIN;
 }
 
-int tls_flush(struct tls_session *tls, struct socket_end *socket)
+int tls_flush(struct tls_session *tls, struct raw_socket *socket)
 {
 	struct ciphertext *out = &tls->out;
 
@@ -250,7 +248,7 @@ static int encrypt_record(struct tls_session *tls, struct iovec record)
 	return 0;
 }
 
-ssize_t tls_send(struct tls_session *tls, struct socket_end *socket, const struct iovec *iov,
+ssize_t tls_send(struct tls_session *tls, struct raw_socket *socket, const struct iovec *iov,
 		 unsigned count)
 {
 	struct cursor cursor = { .part = iov, .end = iov + count };

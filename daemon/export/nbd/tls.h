@@ -8,25 +8,27 @@ struct tls_keys;
 
 /* Reads what tls_certificates and tls_psk name.  The keys last until they have been released and
  * their last session has closed. */
-int tls_keys_load(struct tls_keys **loaded, const struct bioq_daemon_settings *settings,
-		  struct bioq_error *error);
+[[nodiscard]] int tls_keys_load(struct tls_keys **loaded,
+				const struct bioq_daemon_settings *settings,
+				struct bioq_error *error);
 void tls_keys_release(struct tls_keys *keys);
 
 /* nullptr without memory. */
-struct tls_session *tls_open(struct tls_keys *keys);
+[[nodiscard]] struct tls_session *tls_open(struct tls_keys *keys);
 
-/* Says goodbye, if the socket will take it at once, and frees the session. */
-void tls_close(struct tls_session *tls, struct socket_end *socket);
+/* Sends close_notify, if the socket will take it at once, and frees the session. */
+void tls_close(struct tls_session *tls, struct raw_socket *socket);
 
 /* 0 once the client is authenticated.  On -EAGAIN, tls_flush() and wait for the socket. */
-int tls_handshake(struct tls_session *tls, struct socket_end *socket, struct bioq_error *error);
+[[nodiscard]] int tls_handshake(struct tls_session *tls, struct raw_socket *socket,
+				struct bioq_error *error);
 
 /* After the handshake: the key's user name, or the certificate's common name.  May be empty. */
 const char *tls_identity(const struct tls_session *tls);
 
 /* As the calls of transport.h. */
-ssize_t tls_receive(struct tls_session *tls, struct socket_end *socket, const struct iovec *iov,
-		    unsigned count);
-ssize_t tls_send(struct tls_session *tls, struct socket_end *socket, const struct iovec *iov,
-		 unsigned count);
-int tls_flush(struct tls_session *tls, struct socket_end *socket);
+[[nodiscard]] ssize_t tls_receive(struct tls_session *tls, struct raw_socket *socket,
+				  const struct iovec *iov, unsigned count);
+[[nodiscard]] ssize_t tls_send(struct tls_session *tls, struct raw_socket *socket,
+			       const struct iovec *iov, unsigned count);
+int tls_flush(struct tls_session *tls, struct raw_socket *socket);

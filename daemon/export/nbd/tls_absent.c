@@ -22,12 +22,12 @@ struct tls_session *tls_open(struct tls_keys *keys)
 	abort();
 }
 
-void tls_close(struct tls_session *tls, struct socket_end *socket)
+void tls_close(struct tls_session *tls, struct raw_socket *socket)
 {
 	abort();
 }
 
-int tls_handshake(struct tls_session *tls, struct socket_end *socket, struct bioq_error *error)
+int tls_handshake(struct tls_session *tls, struct raw_socket *socket, struct bioq_error *error)
 {
 	abort();
 }
@@ -37,19 +37,19 @@ const char *tls_identity(const struct tls_session *tls)
 	abort();
 }
 
-ssize_t tls_receive(struct tls_session *tls, struct socket_end *socket, const struct iovec *iov,
+ssize_t tls_receive(struct tls_session *tls, struct raw_socket *socket, const struct iovec *iov,
 		    unsigned count)
 {
 	abort();
 }
 
-ssize_t tls_send(struct tls_session *tls, struct socket_end *socket, const struct iovec *iov,
+ssize_t tls_send(struct tls_session *tls, struct raw_socket *socket, const struct iovec *iov,
 		 unsigned count)
 {
 	abort();
 }
 
-int tls_flush(struct tls_session *tls, struct socket_end *socket)
+int tls_flush(struct tls_session *tls, struct raw_socket *socket)
 {
 	abort();
 }

@@ -11,7 +11,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "daemon/log.h"
+#include "daemon/event/log.h"
 
 /* We choose the cipher.  A pre-shared key rules out AES-256 in TLS 1.3, and clients would then pick
  * ChaCha20, which is several times slower than AES in hardware. */

@@ -5,9 +5,7 @@
 
 #include "daemon/export/nbd/tls.h"
 
-enum {
-	TLS_IDENTITY_SIZE = 256,
-};
+constexpr int TLS_IDENTITY_SIZE = 256;
 
 /* Makes the session demand that the client authenticate.  True on success, which takes a
  * reference to the keys. */

@@ -1,6 +1,6 @@
 /* transmission.h - the inside of a connection, on its drive's thread.
  *
- *   socket -> intake.c -> the drive -> reply.c -> socket       connection.c runs the two
+ *   socket -> receive.c -> the drive -> reply.c -> socket       connection.c runs the two
  *
  * A request goes to the drive as one or more pieces.  All of them are submitted before the next
  * request is looked at, so the drive's overlap gate sees them in arrival order.  A finished piece
@@ -11,14 +11,11 @@
  */
 #pragma once
 
-#include "daemon/drive/client.h"
+#include "daemon/engine/client.h"
 #include "daemon/export/nbd/connection.h"
-#include "lib/stats/record.h"
 
-enum {
-	PIECES_MAX = 512, /* four times the kernel client's queue; more wait in the socket */
-	INPUT_BYTES = 256 * KIB,
-};
+constexpr int PIECES_MAX = 512; /* four times the kernel client's queue; more wait in the socket */
+constexpr int INPUT_BYTES = 256 * KIB;
 
 /*
  * Reads larger than a piece
@@ -44,20 +41,17 @@ struct request {
 	uint64_t cookie;
 	uint64_t offset; /* in the export */
 	uint32_t bytes;
-	uint16_t command;
+	enum nbd_command command;
 	uint16_t flags;
 
 	bool for_drive;		 /* false: it is answered without the drive */
 	const char *explanation; /* of an error, for clients that can be told */
 	enum delivery delivery;
-	bool reply_begun;	/* STREAMED: it is too late for an error */
-	uint32_t issued_bytes;	/* submitted; or skipped, of a refused write */
-	uint32_t in_drive;	/* pieces */
-	struct pieces held;	/* GATHERED and STREAMED: those not yet queued, in order */
-	uint64_t held_since_ns; /* when its first piece had to wait for room, or 0 */
-	uint64_t losses_at_first_part;
-	bool timed; /* a piece has come back, and record.timing is valid */
-	struct bioq_record record;
+	bool reply_begun;      /* STREAMED: it is too late for an error */
+	uint32_t issued_bytes; /* submitted; or skipped, of a refused write */
+
+	struct pieces held; /* GATHERED and STREAMED: those not yet queued, in order */
+	struct io_group group;
 	SLIST_ENTRY(request) free_link;
 };
 
@@ -74,7 +68,7 @@ struct piece {
 	TAILQ_ENTRY(piece) link;
 };
 
-/* Tells a peer that is slow from one that has stopped. */
+/* Distinguishes a slow peer from one that has stopped. */
 struct stall {
 	uint64_t since_ns; /* 0: not waiting for the peer */
 	uint64_t moved_bytes;
@@ -84,11 +78,11 @@ struct connection {
 	struct client client;
 	struct loop *loop;
 	struct transport transport;
-	struct nbd_terms terms;
+	struct nbd_features features;
 	char peer[64];
 
 	bool closing; /* takes no new request, and answers the rest */
-	bool said_goodbye;
+	bool got_disc;
 	bool dead;		   /* neither reads nor sends */
 	bool reset;		   /* the peer can receive no more */
 	uint64_t writes_accounted; /* export->nbd_writes, unless others wrote since peer_closed */
@@ -97,14 +91,14 @@ struct connection {
 	/* connection.c's. */
 	struct loop_task task;
 	struct loop_timer stop_timer;
-	struct loop_op input_poll, output_poll, next_turn, cancellation;
-	bool polling_input, polling_output, turn_requested;
+	struct loop_op input_poll, output_poll, yield_op, cancellation;
+	bool polling_input, polling_output, yielding;
 	unsigned cancellations;
 	uint64_t deep_until_ns; /* its peer has lately sent many requests without waiting */
-	bool suspected;		/* of having stalled, at a time when that matters */
+	bool check_stall;	/* buffers are scarce, or the export is stopping */
 
-	/* intake.c's. */
-	int64_t turn_bytes;	 /* what it may still take in before others have a turn */
+	/* receive.c's. */
+	int64_t budget_bytes;	 /* what it may still receive before it yields */
 	struct request *current; /* not all of it has been submitted */
 	struct piece *filling;	 /* waits for the rest of its payload */
 	uint32_t filled_bytes;
@@ -119,7 +113,7 @@ struct connection {
 
 	/* Slots are used from the front and reused newest first, so most pages stay untouched. */
 	unsigned open_requests;
-	unsigned reserved_in_drive;
+	unsigned reserved_inflight;
 	unsigned requests_used, pieces_used;
 	SLIST_HEAD(, request) free_requests;
 	struct pieces free_pieces;
@@ -135,37 +129,32 @@ static inline struct connection *connection_of(struct client *client)
 
 /* connection.c */
 
-/* Gives up on the peer, and cancels what has not reached the drive.  `why` is logged unless
- * nullptr.
- */
+/* Gives up on the peer, and cancels what has not reached the drive.  `why` may be nullptr. */
 void connection_drop(struct connection *connection, const char *why);
 
-/* What the peer sent before it closed is still taken in, as it may end with a goodbye. */
-void connection_note_close(struct connection *connection, bool both_ways);
+/* What the peer sent before it closed is still received, as it may end with NBD_CMD_DISC. */
+void connection_peer_closed(struct connection *connection, bool both_ways);
 
-void stall_note(struct stall *stall, uint64_t moved_bytes, bool waiting, uint64_t now_ns);
+void stall_update(struct stall *stall, uint64_t moved_bytes, bool waiting, uint64_t now_ns);
 
 /* request.c */
 
 /* Decodes and checks a request.  nullptr if there is no free slot. */
-struct request *request_open(struct connection *connection, const uint8_t *header);
+[[nodiscard]] struct request *request_open(struct connection *connection, const uint8_t *header);
 
-/* Adds a finished piece's error and times to its request's. */
-void request_account(struct request *request, const struct io *io);
-
-/* Records the request, if it went to the drive, and frees it with the pieces that it holds. */
+/* Frees the request, with the pieces that it holds. */
 void request_close(struct connection *connection, struct request *request);
 void request_release_held(struct connection *connection, struct request *request);
 
 /* The request's next piece, with its range set.  nullptr if there is no free slot. */
-struct piece *piece_new(struct connection *connection, struct request *request);
+[[nodiscard]] struct piece *piece_new(struct connection *connection, struct request *request);
 void piece_free(struct connection *connection, struct piece *piece);
 
-/* intake.c */
+/* receive.c */
 
 /* Takes in requests until it must wait for the socket, for room, or for another turn. */
-void intake_run(struct connection *connection);
-void intake_abandon(struct connection *connection);
+void receive_requests(struct connection *connection);
+void receive_abort(struct connection *connection);
 
 /* reply.c */
 

@@ -8,16 +8,14 @@
 
 #include "daemon/export/nbd/tls.h"
 
-enum {
-	/* A Unix socket's buffer does not grow by itself, and the default holds a fifth of one
-	 * large reply: both ends would sleep and wake several times for each. */
-	UNIX_SEND_BUFFER_BYTES = 2 * MIB,
+/* A Unix socket's buffer does not grow by itself, and the default holds a fifth of one
+ * large reply: both ends would sleep and wake several times for each. */
+constexpr int UNIX_SEND_BUFFER_BYTES = 2 * MIB;
 
-	/* A host that vanishes gives up its connection after two minutes. */
-	KEEPALIVE_IDLE_S = 60,
-	KEEPALIVE_INTERVAL_S = 10,
-	KEEPALIVE_PROBES = 6,
-};
+/* A host that vanishes gives up its connection after two minutes. */
+constexpr int KEEPALIVE_IDLE_S = 60;
+constexpr int KEEPALIVE_INTERVAL_S = 10;
+constexpr int KEEPALIVE_PROBES = 6;
 
 static bool set_option(int fd, int level, int name, int value)
 {
@@ -65,7 +63,7 @@ int transport_flush(struct transport *transport)
 	return transport->tls ? tls_flush(transport->tls, &transport->socket) : 0;
 }
 
-ssize_t socket_receive(struct socket_end *socket, struct iovec *iov, unsigned count)
+ssize_t socket_receive(struct raw_socket *socket, struct iovec *iov, unsigned count)
 {
 	if (socket->drained && !socket->peer_closed)
 		return -EAGAIN;
@@ -80,7 +78,7 @@ ssize_t socket_receive(struct socket_end *socket, struct iovec *iov, unsigned co
 	return received < 0 ? -errno : received;
 }
 
-ssize_t socket_send(struct socket_end *socket, struct iovec *iov, unsigned count)
+ssize_t socket_send(struct raw_socket *socket, struct iovec *iov, unsigned count)
 {
 	struct msghdr message = { .msg_iov = iov, .msg_iovlen = count };
 	ssize_t sent = sendmsg(socket->fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL);

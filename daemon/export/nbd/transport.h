@@ -9,7 +9,7 @@
 
 #include "lib/base.h"
 
-struct socket_end {
+struct raw_socket {
 	int fd;
 
 	/* A short read has emptied the socket, which saves the call that would only say EAGAIN.
@@ -21,7 +21,7 @@ struct socket_end {
 };
 
 struct transport {
-	struct socket_end socket;
+	struct raw_socket socket;
 	struct tls_session *tls; /* nullptr: plain */
 };
 
@@ -30,12 +30,14 @@ void transport_init(struct transport *transport, int fd, bool is_tcp);
 void transport_close(struct transport *transport);
 
 /* 0 is the end of the stream. */
-ssize_t transport_receive(struct transport *transport, struct iovec *iov, unsigned count);
+[[nodiscard]] ssize_t transport_receive(struct transport *transport, struct iovec *iov,
+					unsigned count);
 
 /* What this accepts may stay in the transport until transport_flush() returns 0. */
-ssize_t transport_send(struct transport *transport, struct iovec *iov, unsigned count);
+[[nodiscard]] ssize_t transport_send(struct transport *transport, struct iovec *iov,
+				     unsigned count);
 int transport_flush(struct transport *transport);
 
 /* The bare socket, beneath TLS. */
-ssize_t socket_receive(struct socket_end *socket, struct iovec *iov, unsigned count);
-ssize_t socket_send(struct socket_end *socket, struct iovec *iov, unsigned count);
+[[nodiscard]] ssize_t socket_receive(struct raw_socket *socket, struct iovec *iov, unsigned count);
+[[nodiscard]] ssize_t socket_send(struct raw_socket *socket, struct iovec *iov, unsigned count);

@@ -1,28 +1,26 @@
 #include "daemon/export/ublk/attributes.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 #include <strings.h>
 #include <unistd.h>
 
-#include "daemon/drive/client.h"
-#include "daemon/log.h"
+#include "daemon/engine/client.h"
+#include "daemon/event/log.h"
+#include "lib/settings/units.h"
 
 /* Longer ranges come in pieces, so that no one request keeps overlapping ones waiting for long. */
-#define TRIM_BYTES_MAX GIB
-#define ZERO_BYTES_MAX (32 * MIB)
+constexpr uint64_t TRIM_BYTES_MAX = GIB;
+constexpr uint64_t ZERO_BYTES_MAX = 32 * MIB;
 
 /* Throttling keeps writeback from taking every tag, which would leave reads waiting in the kernel,
- * out of bioqd's sight.  This is the kernel's figure for a hard disk.  Its 2 ms for other devices
- * would choke the many hard disks that do not say what they are. */
-#define WRITEBACK_LATENCY_US 75000
+ * where bioqd cannot see them.  This is the kernel's figure for a hard disk.  Its 2 ms for other
+ * devices would starve the many hard disks that do not report themselves as rotational. */
+constexpr int WRITEBACK_LATENCY_US = 75000;
 
 /* A live daemon's requests never time out.  This is only how soon the driver notices a dead one
  * that held every tag. */
-#define IO_TIMEOUT_MS 500
+constexpr int IO_TIMEOUT_MS = 500;
 
 static uint8_t shift_of(uint32_t power_of_two)
 {
@@ -37,7 +35,7 @@ static uint32_t largest_request_bytes(const struct backend_info *info)
 	return (uint32_t)MAX(round_down(MIN(bytes, IO_BYTES_MAX), page_bytes), page_bytes);
 }
 
-int ublk_set_geometry(struct ublk_driver *driver, uint32_t id, const struct export *export,
+int ublk_set_geometry(struct ublk_control *control, uint32_t id, const struct export_spec *export,
 		      struct bioq_error *error)
 {
 	const struct backend_info *info = &export->info;
@@ -66,28 +64,17 @@ int ublk_set_geometry(struct ublk_driver *driver, uint32_t id, const struct expo
 		.max_discard_segments = 1,
 	};
 
-	int code = ublk_command(driver, UBLK_U_CMD_SET_PARAMS, id, &params, sizeof(params));
+	int code = ublk_command(control, UBLK_U_CMD_SET_PARAMS, id, &params, sizeof(params));
 	if (code)
 		return bioq_fail(error, code, "the ublk driver refuses the drive's geometry: %s",
 				 strerror(-code));
 	return 0;
 }
 
-static int write_attribute(uint32_t id, const char *name, const char *value)
-{
-	int fd = open(ublk_sysfs_path(id, name).text, O_WRONLY | O_CLOEXEC);
-
-	if (fd < 0)
-		return -errno;
-	int code = write(fd, value, strlen(value)) < 0 ? -errno : 0;
-	close(fd);
-	return code;
-}
-
 /* A kernel built without a feature has no file for it, and needs no setting. */
 static void tune(uint32_t id, const char *name, const char *value)
 {
-	int code = write_attribute(id, name, value);
+	int code = sysfs_write(AT_FDCWD, ublk_sysfs_path(id, name).text, value);
 
 	if (code && code != -ENOENT)
 		log_line(LOG_WARNING, "cannot set %s to %s: %s; is /sys read-only?",
@@ -96,19 +83,16 @@ static void tune(uint32_t id, const char *name, const char *value)
 
 static void tune_number(uint32_t id, const char *name, uint64_t number)
 {
-	char value[24];
-
-	snprintf(value, sizeof(value), "%" PRIu64, number);
-	tune(id, name, value);
+	tune(id, name, bioq_exact_count(number).text);
 }
 
-void ublk_tune_queue(uint32_t id, unsigned depth, const struct export *export)
+void ublk_tune_queue(uint32_t id, unsigned depth, const struct export_spec *export)
 {
 	tune(id, "queue/scheduler", "none");
 	tune_number(id, "queue/wbt_lat_usec", WRITEBACK_LATENCY_US);
 	tune_number(id, "queue/io_timeout", IO_TIMEOUT_MS);
 
-	/* With one tag always idle, the driver hears of the daemon's death at once. */
+	/* With one tag always idle, the driver notices the daemon's death at once. */
 	tune_number(id, "queue/nr_requests", depth - 1);
 	if (export->info.read_ahead_bytes)
 		tune_number(id, "queue/read_ahead_kb", export->info.read_ahead_bytes / KIB);

@@ -1,12 +1,12 @@
 /* attributes.h - what the kernel is told about an export's device.  These block. */
 #pragma once
 
-#include "daemon/drive/drive.h"
-#include "daemon/export/ublk/driver.h"
+#include "daemon/engine/engine.h"
+#include "os/ublk_control.h"
 
 /* Before the device starts: size, block sizes and the operations it offers. */
-int ublk_set_geometry(struct ublk_driver *driver, uint32_t id, const struct export *export,
-		      struct bioq_error *error);
+[[nodiscard]] int ublk_set_geometry(struct ublk_control *control, uint32_t id,
+				    const struct export_spec *export, struct bioq_error *error);
 
 /* Once a new device has started: its queue's settings, which are the administrator's after that. */
-void ublk_tune_queue(uint32_t id, unsigned depth, const struct export *export);
+void ublk_tune_queue(uint32_t id, unsigned depth, const struct export_spec *export);

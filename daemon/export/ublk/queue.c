@@ -15,8 +15,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "daemon/control/observer.h"
-
 struct tag {
 	struct loop_op command;
 	struct ublk_queue *queue;
@@ -31,22 +29,22 @@ struct ublk_queue {
 	struct ublksrv_io_desc *descriptors; /* by tag; the kernel writes them */
 
 	unsigned live_tags; /* not yet retired by the kernel */
-	unsigned at_drive;
-	bool abandoned;
+	unsigned inflight;
+	bool paused;
 	bool detached;
-	struct loop_task leave;
+	struct loop_task detach_task;
 
 	int start_code;
 	sem_t started;
-	sem_t left;
-	struct message abandon;
-	struct ublk_queue *next_abandoned;
+	sem_t finished;
+	struct message pause_message;
+	struct ublk_queue *next_paused;
 
-	struct tag tags[];
+	struct tag tags[] __attribute__((counted_by(depth)));
 };
 
 /* Commands cannot be taken out of the ring, so these last as long as the process. */
-static _Atomic(struct ublk_queue *) abandoned_queues;
+static _Atomic(struct ublk_queue *) paused_queues;
 
 static unsigned number_of(const struct tag *tag)
 {
@@ -74,19 +72,19 @@ static void send_command(struct tag *tag, uint32_t opcode, int result)
 	memcpy((char *)sqe + offsetof(struct io_uring_sqe, cmd), &command, sizeof(command));
 }
 
-static void leave(struct loop_task *task)
+static void detach(struct loop_task *task)
 {
-	struct ublk_queue *queue = container_of(task, struct ublk_queue, leave);
+	struct ublk_queue *queue = container_of(task, struct ublk_queue, detach_task);
 
 	queue->detached = true;
 	client_detach(&queue->client);
-	sem_post(&queue->left);
+	sem_post(&queue->finished);
 }
 
-static void leave_if_finished(struct ublk_queue *queue)
+static void detach_if_idle(struct ublk_queue *queue)
 {
-	if (!queue->at_drive && (queue->abandoned || !queue->live_tags) && !queue->detached)
-		loop_defer(queue->loop, &queue->leave);
+	if (!queue->inflight && (queue->paused || !queue->live_tags) && !queue->detached)
+		loop_defer(queue->loop, &queue->detach_task);
 }
 
 /* Other codes, such as EAGAIN and ENOMEM, would tell the block layer something we do not mean. */
@@ -106,21 +104,27 @@ static int kernel_error(int error)
 	}
 }
 
-static void answer(struct tag *tag)
+static void commit(struct tag *tag)
 {
 	const struct bioq_req *req = &tag->io.req;
-	const struct bioq_record record = bioq_record_of(req);
 	int moved = bioq_op_moves_data(req->op) ? (int)req->bytes : 0;
 
 	send_command(tag, UBLK_U_IO_COMMIT_AND_FETCH_REQ,
 		     req->error ? kernel_error(req->error) : moved);
-	observer_record(tag->queue->client.export, &record);
 }
 
-static int fill(struct io *io)
+static int copy_in(struct io *io)
 {
 	const struct tag *tag = container_of(io, struct tag, io);
 	ssize_t copied = pread(tag->queue->fd, io->data, io->req.bytes, payload_position(tag));
+
+	return copied == (ssize_t)io->req.bytes ? 0 : -EIO;
+}
+
+static int copy_out(struct io *io)
+{
+	const struct tag *tag = container_of(io, struct tag, io);
+	ssize_t copied = pwrite(tag->queue->fd, io->data, io->req.bytes, payload_position(tag));
 
 	return copied == (ssize_t)io->req.bytes ? 0 : -EIO;
 }
@@ -129,25 +133,21 @@ static void done(struct io *io)
 {
 	struct tag *tag = container_of(io, struct tag, io);
 	struct ublk_queue *queue = tag->queue;
-	struct bioq_req *req = &io->req;
 
-	if (req->op == BIOQ_OP_READ && !req->error &&
-	    pwrite(queue->fd, io->data, req->bytes, payload_position(tag)) != (ssize_t)req->bytes)
-		req->error = -EIO;
 	io_release(io);
-	if (!queue->abandoned || req->error != -ECANCELED)
-		answer(tag);
-	queue->at_drive--;
-	leave_if_finished(queue);
+	if (!queue->paused || io->req.error != -ECANCELED)
+		commit(tag);
+	queue->inflight--;
+	detach_if_idle(queue);
 }
 
 /* The kernel has checked the range and alignment.  Returns 0, or the error to answer with. */
-static int translate(const struct ublksrv_io_desc *descriptor, const struct export *export,
+static int translate(const struct ublksrv_io_desc *descriptor, const struct engine_export *export,
 		     struct bioq_req *req)
 {
 	*req = (struct bioq_req){
 		.flags = descriptor->op_flags & UBLK_IO_F_FUA ? BIOQ_REQ_FUA : 0,
-		.offset = export->offset_bytes + descriptor->start_sector * UBLK_SECTOR_BYTES,
+		.offset = export->spec.offset_bytes + descriptor->start_sector * UBLK_SECTOR_BYTES,
 		.bytes = descriptor->nr_sectors * UBLK_SECTOR_BYTES,
 	};
 	switch (ublksrv_get_op(descriptor)) {
@@ -162,7 +162,7 @@ static int translate(const struct ublksrv_io_desc *descriptor, const struct expo
 		return 0;
 	case UBLK_IO_OP_DISCARD:
 		req->op = BIOQ_OP_TRIM;
-		if (!export->info.can_trim)
+		if (!export->spec.info.can_trim)
 			return -EOPNOTSUPP;
 		break;
 	case UBLK_IO_OP_WRITE_ZEROES:
@@ -175,7 +175,7 @@ static int translate(const struct ublksrv_io_desc *descriptor, const struct expo
 	}
 
 	/* The block layer only warns of a write to a read-only device. */
-	return !req->bytes || (export->read_only && bioq_op_modifies(req->op)) ? -EIO : 0;
+	return !req->bytes || (export->spec.read_only && bioq_op_modifies(req->op)) ? -EIO : 0;
 }
 
 static void on_request(struct loop_op *command, int result, unsigned cqe_flags)
@@ -183,11 +183,11 @@ static void on_request(struct loop_op *command, int result, unsigned cqe_flags)
 	struct tag *tag = container_of(command, struct tag, command);
 	struct ublk_queue *queue = tag->queue;
 
-	if (queue->abandoned)
+	if (queue->paused)
 		return;
 	if (result != UBLK_IO_RES_OK) {
 		queue->live_tags--;
-		leave_if_finished(queue);
+		detach_if_idle(queue);
 		return;
 	}
 
@@ -198,7 +198,7 @@ static void on_request(struct loop_op *command, int result, unsigned cqe_flags)
 		send_command(tag, UBLK_U_IO_COMMIT_AND_FETCH_REQ, error);
 		return;
 	}
-	queue->at_drive++;
+	queue->inflight++;
 	io_submit(&queue->client, &tag->io);
 }
 
@@ -224,15 +224,15 @@ static void stop(struct client *client)
 {
 	struct ublk_queue *queue = container_of(client, struct ublk_queue, client);
 
-	queue->abandoned = true;
+	queue->paused = true;
 	if (!queue->detached)
 		client_cancel(client);
-	leave_if_finished(queue);
+	detach_if_idle(queue);
 }
 
-static void on_abandon(struct message *message)
+static void on_pause(struct message *message)
 {
-	stop(&container_of(message, struct ublk_queue, abandon)->client);
+	stop(&container_of(message, struct ublk_queue, pause_message)->client);
 }
 
 struct ublk_queue *ublk_queue_create(int fd, unsigned depth)
@@ -243,22 +243,22 @@ struct ublk_queue *ublk_queue_create(int fd, unsigned depth)
 		return nullptr;
 	queue->fd = fd;
 	queue->depth = queue->live_tags = depth;
-	queue->leave.run = leave;
-	queue->abandon.run = on_abandon;
+	queue->detach_task.run = detach;
+	queue->pause_message.run = on_pause;
 	sem_init(&queue->started, 0, 0);
-	sem_init(&queue->left, 0, 0);
+	sem_init(&queue->finished, 0, 0);
 	for (unsigned i = 0; i < depth; i++)
 		queue->tags[i] = (struct tag){ .command.done = on_request, .queue = queue };
 	return queue;
 }
 
-void ublk_queue_attach(struct ublk_queue *queue, struct export *export)
+void ublk_queue_attach(struct ublk_queue *queue, struct engine_export *export)
 {
 	static const struct client_ops ops = {
-		.start = start, .fill = fill, .done = done, .stop = stop
+		.start = start, .copy_in = copy_in, .copy_out = copy_out, .done = done, .stop = stop
 	};
 
-	queue->loop = &export->drive->loop;
+	queue->loop = export->loop;
 	client_attach(&queue->client, &ops, export);
 }
 
@@ -276,16 +276,16 @@ int ublk_queue_await_start(struct ublk_queue *queue)
 
 void ublk_queue_destroy(struct ublk_queue *queue)
 {
-	await(&queue->left);
+	await(&queue->finished);
 	if (!queue->start_code)
 		munmap(queue->descriptors, descriptors_bytes(queue));
 	close(queue->fd);
 	free(queue);
 }
 
-void ublk_queue_abandon(struct ublk_queue *queue)
+void ublk_queue_pause(struct ublk_queue *queue)
 {
-	mailbox_post(&queue->loop->mailbox, &queue->abandon);
-	await(&queue->left);
-	queue->next_abandoned = atomic_exchange(&abandoned_queues, queue);
+	mailbox_post(&queue->loop->mailbox, &queue->pause_message);
+	await(&queue->finished);
+	queue->next_paused = atomic_exchange(&paused_queues, queue);
 }

@@ -3,25 +3,25 @@
 
 #include <semaphore.h>
 
-#include "daemon/drive/client.h"
-#include "daemon/export/ublk/driver.h"
+#include "daemon/engine/client.h"
+#include "os/ublk_control.h"
 
 struct ublk_queue;
 
 /* Takes over `fd`, the device's /dev/ublkcN, unless it returns nullptr. */
-struct ublk_queue *ublk_queue_create(int fd, unsigned depth);
+[[nodiscard]] struct ublk_queue *ublk_queue_create(int fd, unsigned depth);
 
 /* On the main thread: has the drive's thread fetch requests. */
-void ublk_queue_attach(struct ublk_queue *queue, struct export *export);
+void ublk_queue_attach(struct ublk_queue *queue, struct engine_export *export);
 
-/* The rest block, and are for the thread that looks after the device. */
+/* The rest block, and are for the device's control thread. */
 
 /* Returns 0 or a negative errno, once the queue has asked for requests. */
-int ublk_queue_await_start(struct ublk_queue *queue);
+[[nodiscard]] int ublk_queue_await_start(struct ublk_queue *queue);
 
-/* For a device that has been stopped: waits for the queue to leave the drive, and frees it. */
+/* For a device that has been stopped: waits for the queue to detach, and frees it. */
 void ublk_queue_destroy(struct ublk_queue *queue);
 
 /* Finishes what the drive has begun, and leaves the rest for the kernel to send to the next daemon
  * once the drive's thread has ended. */
-void ublk_queue_abandon(struct ublk_queue *queue);
+void ublk_queue_pause(struct ublk_queue *queue);

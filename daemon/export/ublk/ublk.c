@@ -1,10 +1,10 @@
 /*
- * The driver's commands block, some until the drive has answered.  So each device has a keeper, a
- * thread that runs them in order while the drive's thread serves the queue, and one slow drive
- * delays no other device.
+ * The driver's commands block, some until the drive has answered.  So each device has a
+ * control thread that runs them in order while the drive's thread serves the queue, and one slow
+ * drive delays no other device.
  *
- *   publish:   keeper acquires --> main attaches the queue --> keeper starts the device
- *   withdraw:  keeper stops and deletes the device, or abandons its queue
+ *   publish:   control thread acquires --> main attaches the queue --> control thread starts it
+ *   withdraw:  control thread stops and deletes the device, or pauses its queue
  */
 #include "daemon/export/ublk/ublk.h"
 
@@ -14,74 +14,78 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "daemon/core/daemon.h"
+#include "daemon/event/log.h"
 #include "daemon/export/ublk/attributes.h"
 #include "daemon/export/ublk/queue.h"
-#include "daemon/export/ublk/takeover.h"
-#include "daemon/export/ublk/usage.h"
-#include "daemon/log.h"
+#include "daemon/export/ublk/recovery.h"
+#include "os/ublk_usage.h"
 
+/* A mounted device answers at once, and the caller may ask in every iteration of its loop. */
+constexpr uint64_t USAGE_CHECK_INTERVAL_NS = 100 * NS_PER_MS;
+
+/* The control thread's, but the main thread may touch it between jobs. */
 struct ublk_device {
-	struct export *export;
+	struct export_spec spec;
 	struct ublk_label label;
 	bool shared;
 	bool drive_online;
-	struct worker keeper;
+	struct worker thread;
 
-	/* The step under way, and the keeper's meanwhile. */
-	struct worker_job job;
-	int (*step)(struct ublk_device *device, struct ublk_driver *driver,
+	struct job job;
+	struct export *export; /* for the jobs' done() */
+	int (*step)(struct ublk_device *device, struct ublk_control *control,
 		    struct bioq_error *error);
-	struct outcome *outcome;
-	enum ublk_farewell farewell;
+	struct completion *completion;
+	enum ublk_withdrawal withdrawal;
 	struct ublk_acquired acquired;
 	struct ublk_queue *queue; /* nullptr unless the device is ours */
 	bool started;
 
-	/* For ublk_in_use(). */
-	struct message question;
-	sem_t answered;
-	bool asking;
-	bool used;
+	struct usage_check {
+		struct job job;
+		bool pending;
+		uint64_t began_ns;
+		bool used;
+	} usage;
 };
 
-static void work(struct worker_job *job)
+static void work(struct job *job)
 {
 	struct ublk_device *device = container_of(job, struct ublk_device, job);
-	struct outcome *outcome = device->outcome;
-	struct ublk_driver driver;
+	struct completion *completion = device->completion;
+	struct ublk_control control;
 
-	outcome->code = ublk_driver_open(&driver, &outcome->error);
-	if (!outcome->code) {
-		outcome->code = device->step(device, &driver, &outcome->error);
-		ublk_driver_close(&driver);
+	completion->code = ublk_control_open(&control, &completion->error);
+	if (!completion->code) {
+		completion->code = device->step(device, &control, &completion->error);
+		ublk_control_close(&control);
 	}
-	if (outcome->code)
-		bioq_fail(&outcome->error, outcome->code, "export \"%s\": %s", device->export->name,
-			  outcome->error.text);
+	if (completion->code)
+		bioq_fail(&completion->error, completion->code, "export \"%s\": %s",
+			  device->spec.name, completion->error.text);
 }
 
-static void give_to_keeper(struct ublk_device *device,
-			   int (*step)(struct ublk_device *, struct ublk_driver *,
-				       struct bioq_error *),
-			   void (*then)(struct worker_job *))
+static void post_step(struct ublk_device *device,
+		      int (*step)(struct ublk_device *, struct ublk_control *, struct bioq_error *),
+		      void (*then)(struct job *))
 {
 	device->step = step;
 	device->job.work = work;
 	device->job.done = then;
-	worker_run(&device->keeper, &device->job, device->export->drive->main_mailbox);
+	job_post(&device->thread.mailbox, &device->job, &device->export->drive->daemon->mailbox);
 }
 
-static void report(struct export *export, struct outcome *outcome)
+static void complete(struct export *export, struct completion *completion)
 {
-	mailbox_post(export->drive->main_mailbox, &outcome->message);
+	mailbox_post(&export->drive->daemon->mailbox, &completion->message);
 }
 
 static int check_io_flusher(struct bioq_error *error)
 {
-	/* Even asking takes the capability. */
+	/* Even reading the flag needs the capability. */
 	if (prctl(PR_GET_IO_FLUSHER, 0, 0, 0, 0) < 0)
 		return bioq_fail(
 			error, -EPERM,
@@ -98,17 +102,18 @@ static bool is_memory_locked(void)
 	return msync(page, 1, MS_ASYNC | MS_INVALIDATE) < 0 && errno == EBUSY;
 }
 
-static int acquire(struct ublk_device *device, struct ublk_driver *driver, struct bioq_error *error)
+static int acquire(struct ublk_device *device, struct ublk_control *control,
+		   struct bioq_error *error)
 {
 	struct ublk_acquired *acquired = &device->acquired;
 
 	if (!device->drive_online)
-		return ublk_fail_orphan(driver, &device->label, error);
+		return ublk_fail_orphan(control, &device->label, error);
 
 	int code = check_io_flusher(error);
 
 	if (!code)
-		code = ublk_acquire(driver, device->export, &device->label, device->shared,
+		code = ublk_acquire(control, &device->spec, &device->label, device->shared,
 				    acquired, error);
 	if (code)
 		return code;
@@ -116,7 +121,7 @@ static int acquire(struct ublk_device *device, struct ublk_driver *driver, struc
 		log_line(
 			LOG_WARNING,
 			"export \"%s\": bioqd's memory is not locked, so ublk can deadlock when memory is short; give it CAP_IPC_LOCK",
-			device->export->name);
+			device->spec.name);
 	device->queue = ublk_queue_create(acquired->fd, acquired->depth);
 	if (!device->queue) {
 		close(acquired->fd);
@@ -125,7 +130,7 @@ static int acquire(struct ublk_device *device, struct ublk_driver *driver, struc
 	return 0;
 }
 
-static int start(struct ublk_device *device, struct ublk_driver *driver, struct bioq_error *error)
+static int start(struct ublk_device *device, struct ublk_control *control, struct bioq_error *error)
 {
 	const struct ublk_acquired *acquired = &device->acquired;
 	const struct ublk_path path = ublk_block_path(acquired->id);
@@ -133,19 +138,19 @@ static int start(struct ublk_device *device, struct ublk_driver *driver, struct 
 	int code = ublk_queue_await_start(device->queue);
 
 	if (!code)
-		code = ublk_command(driver, opcode, acquired->id, nullptr, 0);
+		code = ublk_command(control, opcode, acquired->id, nullptr, 0);
 	if (code)
 		return bioq_fail(error, code, "cannot start %s: %s", path.text, strerror(-code));
 
 	device->started = true;
 	if (acquired->adopted)
-		log_line(LOG_INFO, "export \"%s\": resumed %s", device->export->name, path.text);
+		log_line(LOG_INFO, "export \"%s\": resumed %s", device->spec.name, path.text);
 	else
-		ublk_tune_queue(acquired->id, acquired->depth, device->export);
+		ublk_tune_queue(acquired->id, acquired->depth, &device->spec);
 	return 0;
 }
 
-static void on_started(struct worker_job *job)
+static void on_started(struct job *job)
 {
 	struct ublk_device *device = container_of(job, struct ublk_device, job);
 	struct export *export = device->export;
@@ -154,35 +159,36 @@ static void on_started(struct worker_job *job)
 		snprintf(export->device_path, sizeof(export->device_path), "%.*s",
 			 (int)sizeof(export->device_path) - 1,
 			 ublk_block_path(device->acquired.id).text);
-	report(export, device->outcome);
+	complete(export, device->completion);
 }
 
-static void on_acquired(struct worker_job *job)
+static void on_acquired(struct job *job)
 {
 	struct ublk_device *device = container_of(job, struct ublk_device, job);
 
 	if (!device->queue) {
-		report(device->export, device->outcome);
+		complete(device->export, device->completion);
 		return;
 	}
-	ublk_queue_attach(device->queue, device->export);
-	give_to_keeper(device, start, on_started);
+	ublk_queue_attach(device->queue, device->export->engine_export);
+	post_step(device, start, on_started);
 }
 
-static void describe(const struct export *export, struct ublk_label *label)
+void ublk_describe(const struct export *export, struct ublk_label *label)
 {
 	const struct drive *drive = export->drive;
 	const char *path = drive->settings.path;
 	char folder[PATH_MAX] = "";
 
-	snprintf(label->export, sizeof(label->export), "%s", export->name);
+	snprintf(label->export, sizeof(label->export), "%s", export->spec.name);
 	snprintf(label->drive, sizeof(label->drive), "%s", drive->name);
 	if (drive->state == DRIVE_ONLINE)
-		snprintf(label->identity, sizeof(label->identity), "%s", export->info.identity);
-	label->offset_bytes = export->offset_bytes;
-	label->size_bytes = export->size_bytes;
-	label->sector_bytes = export->info.sector_bytes;
-	label->read_only = export->read_only;
+		snprintf(label->identity, sizeof(label->identity), "%s",
+			 export->spec.info.identity);
+	label->offset_bytes = export->spec.offset_bytes;
+	label->size_bytes = export->spec.size_bytes;
+	label->sector_bytes = export->spec.info.sector_bytes;
+	label->read_only = export->spec.read_only;
 
 	/* Two daemons may each call their drive disk.img, and must not take one for the other. */
 	bool relative = path[0] != '/' && getcwd(folder, sizeof(folder));
@@ -192,93 +198,99 @@ static void describe(const struct export *export, struct ublk_label *label)
 
 int ublk_probe(struct bioq_error *error)
 {
-	struct ublk_driver driver;
-	int code = ublk_driver_open(&driver, error);
+	struct ublk_control control;
+	int code = ublk_control_open(&control, error);
 
 	if (code)
 		return code;
-	ublk_driver_close(&driver);
+	ublk_control_close(&control);
 	return check_io_flusher(error);
 }
 
-int ublk_check_none_paused_on(const struct export *export, struct bioq_error *error)
+int ublk_check_none_paused_on(const struct ublk_label *label, bool shared, struct bioq_error *error)
 {
-	struct ublk_label label = {};
-	struct ublk_driver driver;
+	struct ublk_control control;
 
-	if (export->read_only || ublk_driver_open(&driver, error))
+	/* Without permission to use ublk, no earlier run can have left a device. */
+	if (label->read_only || ublk_control_open(&control, error))
 		return 0;
-	describe(export, &label);
 
-	int code = ublk_refuse_clash(&driver, &label, export->settings.shared, error);
+	int code = ublk_refuse_clash(&control, label, shared, error);
 
-	ublk_driver_close(&driver);
-	return code == -EEXIST ? code : 0; /* who may not ask has left no device */
+	ublk_control_close(&control);
+	return code == -EEXIST ? code : 0;
 }
 
-void ublk_publish(struct export *export, struct outcome *outcome)
+void ublk_publish(struct export *export, struct completion *completion)
 {
 	struct ublk_device *device = calloc(1, sizeof(*device));
-	int code = device ? worker_start(&device->keeper, "ublk") : -ENOMEM;
+	int code = device ? worker_start(&device->thread, "ublk") : -ENOMEM;
 
 	if (code) {
 		free(device);
-		outcome->code =
-			bioq_fail(&outcome->error, code, "export \"%s\": cannot start a thread: %s",
-				  export->name, strerror(-code));
-		report(export, outcome);
+		completion->code = bioq_fail(&completion->error, code,
+					     "export \"%s\": cannot start a thread: %s",
+					     export->spec.name, strerror(-code));
+		complete(export, completion);
 		return;
 	}
 	export->ublk = device;
 	device->export = export;
-	device->outcome = outcome;
+	device->completion = completion;
 	device->shared = export->settings.shared;
 	device->drive_online = export->drive->state == DRIVE_ONLINE;
-	describe(export, &device->label);
-	sem_init(&device->answered, 0, 0);
-	give_to_keeper(device, acquire, on_acquired);
+	device->spec = export->spec;
+	ublk_describe(export, &device->label);
+
+	post_step(device, acquire, on_acquired);
 }
 
-static void on_question(struct message *message)
+/* It needs the same proof as a withdrawal, which would otherwise leave the device paused. */
+static void check_usage(struct job *job)
 {
-	struct ublk_device *device = container_of(message, struct ublk_device, question);
+	struct ublk_device *device = container_of(job, struct ublk_device, usage.job);
 	struct ublk_use use;
-	int claim = ublk_claim_unused(device->acquired.id, device->export->size_bytes, &use);
+	int claim = ublk_claim_unused(device->acquired.id, device->spec.size_bytes, &use);
 
 	if (claim >= 0)
 		close(claim);
-	device->used = claim < 0;
-	sem_post(&device->answered);
+	device->usage.used = claim < 0;
 }
 
-/* It takes the same proof as a withdrawal, which would otherwise leave the device paused.  That is
- * slow only if somebody has the device open, so silence is an answer too. */
-bool ublk_in_use(const struct export *export)
+static void on_usage_checked(struct job *job)
 {
-	struct ublk_device *device = export->ublk;
-	struct timespec deadline;
+	container_of(job, struct usage_check, job)->pending = false;
+}
 
+int ublk_check_unused(const struct export *export, uint64_t since_ns)
+{
 	if (!export->device_path[0])
-		return false;
-	if (device->asking && sem_trywait(&device->answered))
-		return true;
+		return 0;
 
-	device->question.run = on_question;
-	mailbox_post(&device->keeper.mailbox, &device->question);
-	clock_gettime(CLOCK_MONOTONIC, &deadline);
-	deadline.tv_sec += 2;
-	device->asking = sem_clockwait(&device->answered, CLOCK_MONOTONIC, &deadline) != 0;
-	return device->asking || device->used;
+	struct usage_check *check = &export->ublk->usage;
+	uint64_t now_ns = monotonic_ns();
+
+	if (check->pending)
+		return -EINPROGRESS;
+	if (check->began_ns >= since_ns && !check->used)
+		return 0;
+	if (check->began_ns >= since_ns && now_ns - check->began_ns < USAGE_CHECK_INTERVAL_NS)
+		return -EBUSY;
+	*check = (struct usage_check){ .job = { .work = check_usage, .done = on_usage_checked },
+				       .pending = true,
+				       .began_ns = now_ns };
+	job_post(&export->ublk->thread.mailbox, &check->job, &export->drive->daemon->mailbox);
+	return -EINPROGRESS;
 }
 
 static void leave_paused(struct ublk_device *device, const char *why)
 {
-	ublk_queue_abandon(device->queue);
+	ublk_queue_pause(device->queue);
 	log_line(LOG_NOTICE, "export \"%s\": %s is %s, so it stays paused until bioqd starts again",
-		 device->export->name, ublk_block_path(device->acquired.id).text, why);
+		 device->spec.name, ublk_block_path(device->acquired.id).text, why);
 }
 
-static int withdraw(struct ublk_device *device, struct ublk_driver *driver,
+static int withdraw(struct ublk_device *device, struct ublk_control *control,
 		    struct bioq_error *error)
 {
 	uint32_t id = device->acquired.id;
@@ -287,17 +299,17 @@ static int withdraw(struct ublk_device *device, struct ublk_driver *driver,
 
 	if (!device->queue)
 		return 0;
-	if (device->farewell == UBLK_KEEP_IF_USED &&
+	if (device->withdrawal == UBLK_KEEP_IF_USED &&
 	    (device->started || device->acquired.adopted)) {
 		if (device->started)
-			claim = ublk_claim_unused(id, device->export->size_bytes, &use);
+			claim = ublk_claim_unused(id, device->spec.size_bytes, &use);
 		if (claim < 0) {
 			leave_paused(device, use.text);
 			return 0;
 		}
 	}
 
-	int code = ublk_command(driver, UBLK_U_CMD_STOP_DEV, id, nullptr, 0);
+	int code = ublk_command(control, UBLK_U_CMD_STOP_DEV, id, nullptr, 0);
 	if (claim >= 0)
 		close(claim);
 	if (code) {
@@ -305,31 +317,32 @@ static int withdraw(struct ublk_device *device, struct ublk_driver *driver,
 		return 0;
 	}
 	ublk_queue_destroy(device->queue);
-	return ublk_remove(driver, id, error);
+	return ublk_remove(control, id, error);
 }
 
-static void on_withdrawn(struct worker_job *job)
+static void on_withdrawn(struct job *job)
 {
 	struct ublk_device *device = container_of(job, struct ublk_device, job);
 	struct export *export = device->export;
 
-	report(export, device->outcome);
-	worker_stop(&device->keeper);
+	complete(export, device->completion);
+	worker_stop(&device->thread);
 	export->ublk = nullptr;
 	free(device);
 }
 
-void ublk_withdraw(struct export *export, enum ublk_farewell farewell, struct outcome *outcome)
+void ublk_withdraw(struct export *export, enum ublk_withdrawal withdrawal,
+		   struct completion *completion)
 {
 	struct ublk_device *device = export->ublk;
 
 	export->device_path[0] = '\0';
 	if (!device) {
-		outcome->code = 0;
-		report(export, outcome);
+		completion->code = 0;
+		complete(export, completion);
 		return;
 	}
-	device->farewell = farewell;
-	device->outcome = outcome;
-	give_to_keeper(device, withdraw, on_withdrawn);
+	device->withdrawal = withdrawal;
+	device->completion = completion;
+	post_step(device, withdraw, on_withdrawn);
 }

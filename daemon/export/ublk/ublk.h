@@ -1,25 +1,34 @@
-/* ublk.h - an export as a block device.  Called on the main thread. */
+/* ublk.h - an export as a block device.  Main thread, but for the calls that block. */
 #pragma once
 
-#include "daemon/drive/drive.h"
+#include "daemon/core/drive.h"
+#include "os/ublk_registry.h"
 
-/* Whether this kernel and these privileges allow ublk. */
-int ublk_probe(struct bioq_error *error);
+/* Whether this kernel and these privileges allow ublk.  It blocks. */
+[[nodiscard]] int ublk_probe(struct bioq_error *error);
 
 /* Creates the export's device, or takes over the one that an earlier daemon left paused, and sets
  * export->device_path.  If the drive is not online, such a device is made to fail its I/O. */
-void ublk_publish(struct export *export, struct outcome *outcome);
+void ublk_publish(struct export *export, struct completion *completion);
 
-/* For an export over NBD: fails if it could write under a device that was left paused. */
-int ublk_check_none_paused_on(const struct export *export, struct bioq_error *error);
+/* Fills in a zeroed label. */
+void ublk_describe(const struct export *export, struct ublk_label *label);
 
-/* Whether the device is mounted or open.  Waits 2 s at most. */
-bool ublk_in_use(const struct export *export);
+/* For an export over NBD: fails if it could write under a device that was left paused.  It blocks.
+ */
+[[nodiscard]] int ublk_check_none_paused_on(const struct ublk_label *label, bool shared,
+					    struct bioq_error *error);
 
-enum ublk_farewell {
+/* 0 if a check that began after `since_ns` found the device neither mounted nor open; -EBUSY if it
+ * has just found it in use; else -EINPROGRESS, with a check under way.  That is slow only if
+ * somebody has the device open. */
+[[nodiscard]] int ublk_check_unused(const struct export *export, uint64_t since_ns);
+
+enum ublk_withdrawal {
 	UBLK_KEEP_IF_USED, /* remove the device if provably unused, else leave it paused */
 	UBLK_REMOVE,	   /* its drive has failed: fail what is left, and remove it */
 };
 
-/* Comes before export_destroy(), also after a publish that failed. */
-void ublk_withdraw(struct export *export, enum ublk_farewell farewell, struct outcome *outcome);
+/* Comes before engine_export_destroy(), also after a publish that failed. */
+void ublk_withdraw(struct export *export, enum ublk_withdrawal farewell,
+		   struct completion *completion);

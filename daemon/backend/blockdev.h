@@ -1,0 +1,29 @@
+/* blockdev.h - the limits and the queue settings of an open block device. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "daemon/backend/backend.h"
+
+struct blockdev {
+	struct sysfs_block sysfs;
+	bool has_fua;
+	char scheduler[32]; /* to restore, or empty */
+};
+
+/* Fills in `info`.  Call blockdev_release() whether or not it fails. */
+[[nodiscard]] int blockdev_describe(struct blockdev *device, int fd, struct backend_info *info,
+				    struct bioq_error *error);
+
+/* Turns the kernel's scheduler off until blockdev_release(), so that it does not sort again. */
+void blockdev_disable_scheduler(struct blockdev *device, const char *path);
+void blockdev_release(struct blockdev *device);
+
+/* Why the device is gone, or nullptr if it is still there.  It does not touch the device itself. */
+const char *blockdev_removal_reason(const struct blockdev *device, uint64_t size_bytes);
+
+/* Whether the kernel takes the disk with this number to be a spinning one. */
+bool blockdev_is_rotational(dev_t number);
+
+/* Does a trim.  It blocks. */
+[[nodiscard]] int blockdev_trim(int fd, const struct backend_io *io);

@@ -1,0 +1,196 @@
+/* buffers.c - shares a drive's pool among its clients.
+ *
+ * A client may take at most two thirds of the buffers that others are not using.  So one alone gets
+ * two thirds of the pool, ten get a little under a tenth each, and some are always left for a new
+ * client.  Queued payloads and buffers for dispatch are counted separately, so that a client's own
+ * writes cannot keep out its reads.
+ */
+#include "daemon/engine/internal.h"
+
+/* While a client is starved of buffers, how often those that hold some are checked for stalls. */
+constexpr uint64_t RECLAIM_INTERVAL_NS = NS_PER_S;
+
+static bool take_buffer(struct client *client, struct io *io, enum pool_use use)
+{
+	struct engine *engine = engine_of(client);
+	bool is_extents = io->req.op == BIOQ_OP_EXTENTS;
+	uint64_t lead_bytes =
+		is_extents ? 0 : io->req.offset & (client->export->spec.info.sector_bytes - 1);
+	uint32_t bytes = pool_buffer_bytes(is_extents ? sizeof(struct backend_extents)
+						      : lead_bytes + io->req.bytes);
+	uint64_t held_bytes = client->held_bytes[use];
+
+	if (held_bytes && held_bytes + 3 * bytes > 2 * pool_available_bytes(engine->pool, use))
+		return false;
+	io->buffer = pool_take(engine->pool, use, bytes);
+	if (!io->buffer)
+		return false;
+	io->client = client;
+	io->data = (char *)io->buffer + lead_bytes;
+	io->buffer_bytes = bytes;
+	io->buffer_use = use;
+	client->held_bytes[use] += bytes;
+	return true;
+}
+
+static bool holds_buffers(const struct client *client)
+{
+	return client->held_bytes[POOL_QUEUED] || client->held_bytes[POOL_DISPATCH];
+}
+
+static void start_waiting(struct client *client)
+{
+	struct engine *engine = engine_of(client);
+	struct loop *loop = &engine->loop;
+
+	if (!client->waiting) {
+		client->waiting = true;
+		TAILQ_INSERT_TAIL(&engine->waiting, client, waiting_link);
+		engine->waiting_count++;
+	}
+	if (!engine->reclaim_timer.armed)
+		loop_timer_set(loop, &engine->reclaim_timer, loop->now_ns + RECLAIM_INTERVAL_NS);
+}
+
+void buffers_stop_waiting(struct client *client)
+{
+	struct engine *engine = engine_of(client);
+
+	if (client->waiting) {
+		client->waiting = false;
+		TAILQ_REMOVE(&engine->waiting, client, waiting_link);
+		engine->waiting_count--;
+	}
+}
+
+bool io_reserve_buffer(struct client *client, struct io *io)
+{
+	if (take_buffer(client, io, POOL_QUEUED))
+		return true;
+	client->wants_buffer = true;
+	start_waiting(client);
+	return false;
+}
+
+void io_pass_buffer(struct io *from, struct io *to)
+{
+	to->client = from->client;
+	to->buffer = from->buffer;
+	to->buffer_bytes = from->buffer_bytes;
+	to->buffer_use = from->buffer_use;
+	to->data = (char *)to->buffer +
+		   (to->req.offset & (to->client->export->spec.info.sector_bytes - 1));
+	if (from != to)
+		from->data = nullptr;
+}
+
+void io_release(struct io *io)
+{
+	if (!io->data)
+		return;
+	struct engine *engine = engine_of(io->client);
+
+	pool_give(engine->pool, io->buffer);
+	io->client->held_bytes[io->buffer_use] -= io->buffer_bytes;
+	io->data = nullptr;
+	if (engine->waiting_count)
+		loop_defer(&engine->loop, &engine->wake_task);
+}
+
+int buffers_prepare(struct io *io)
+{
+	struct client *client = io->client;
+
+	if (!io->data && (bioq_op_moves_data(io->req.op) || io->req.op == BIOQ_OP_EXTENTS)) {
+		if (!TAILQ_EMPTY(&client->parked) || !take_buffer(client, io, POOL_DISPATCH)) {
+			io->parked = true;
+			TAILQ_INSERT_TAIL(&client->parked, io, parked_link);
+			start_waiting(client);
+			return BIOQ_PARK;
+		}
+	}
+	if (io->req.op == BIOQ_OP_WRITE && io->buffer_use == POOL_DISPATCH)
+		return client->ops->copy_in(io);
+	return 0;
+}
+
+void buffers_unpark(struct io *io)
+{
+	io->parked = false;
+	TAILQ_REMOVE(&io->client->parked, io, parked_link);
+}
+
+static void retry_client(struct client *client)
+{
+	struct engine *engine = engine_of(client);
+	struct io *io;
+
+	buffers_stop_waiting(client);
+	while ((io = TAILQ_FIRST(&client->parked)) && take_buffer(client, io, POOL_DISPATCH)) {
+		buffers_unpark(io);
+		bioq_sched_resume(engine->sched, &io->req, engine->loop.now_ns);
+		engine_kick(engine);
+	}
+	if (io)
+		start_waiting(client);
+	if (client->wants_buffer) {
+		client->wants_buffer = false;
+		client->ops->buffer_available(client); /* last, as it may detach */
+	}
+}
+
+static void wake_waiters(struct loop_task *task)
+{
+	struct engine *engine = container_of(task, struct engine, wake_task);
+	struct client *client;
+
+	for (unsigned n = engine->waiting_count; n && (client = TAILQ_FIRST(&engine->waiting)); n--)
+		retry_client(client);
+
+	/* Rotate the list, so that no client is always served first. */
+	if ((client = TAILQ_FIRST(&engine->waiting))) {
+		buffers_stop_waiting(client);
+		start_waiting(client);
+	}
+}
+
+/* Whether the client waits for a pool that others hold, or keeps others waiting behind a request
+ * that it has no room for.  One that only waits for its own buffers harms nobody. */
+static bool is_starved(const struct client *client)
+{
+	const struct io *io;
+
+	if (client->wants_buffer && !client->held_bytes[POOL_QUEUED])
+		return true;
+	TAILQ_FOREACH(io, &client->parked, parked_link)
+		if (!client->held_bytes[POOL_DISPATCH] || bioq_req_blocks_others(&io->req))
+			return true;
+	return false;
+}
+
+static void reclaim(struct loop_timer *timer)
+{
+	struct engine *engine = container_of(timer, struct engine, reclaim_timer);
+	struct loop *loop = &engine->loop;
+	struct client *client, *next;
+	struct engine_export *export;
+	bool needed = false;
+
+	if (engine->waiting_count)
+		loop_timer_set(loop, timer, loop->now_ns + RECLAIM_INTERVAL_NS);
+	TAILQ_FOREACH(client, &engine->waiting, waiting_link)
+		needed = needed || is_starved(client);
+	if (!needed)
+		return;
+	TAILQ_FOREACH(export, &engine->exports, link)
+		TAILQ_FOREACH_SAFE(client, &export->clients, link, next)
+			if (client->ops->reclaim && holds_buffers(client))
+				client->ops->reclaim(client);
+}
+
+void buffers_init(struct engine *engine)
+{
+	TAILQ_INIT(&engine->waiting);
+	engine->wake_task.run = wake_waiters;
+	engine->reclaim_timer.run = reclaim;
+}

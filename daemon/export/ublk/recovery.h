@@ -1,0 +1,27 @@
+/* recovery.h - finds an export's device among those an earlier daemon left, or adds one.  Blocks.
+ */
+#pragma once
+
+#include "daemon/engine/engine.h"
+#include "os/ublk_registry.h"
+
+/* A device that is ready for its queue to fetch. */
+struct ublk_acquired {
+	uint32_t id;
+	int fd; /* /dev/ublkcN */
+	unsigned depth;
+	bool adopted;
+};
+
+/* `label` describes `export`.  A `shared` export may overlap those of paused devices. */
+[[nodiscard]] int ublk_acquire(struct ublk_control *control, const struct export_spec *export,
+			       const struct ublk_label *label, bool shared,
+			       struct ublk_acquired *acquired, struct bioq_error *error);
+
+/* For an export that gets no device: -EEXIST if one would resume on top of what it writes. */
+[[nodiscard]] int ublk_refuse_clash(struct ublk_control *control, const struct ublk_label *label,
+				    bool shared, struct bioq_error *error);
+
+/* For an export whose drive is gone: fails the I/O of its paused device, if there is one. */
+[[nodiscard]] int ublk_fail_orphan(struct ublk_control *control, const struct ublk_label *label,
+				   struct bioq_error *error);

@@ -1,0 +1,9 @@
+/* uevent.h - listens to the kernel's device events, so that the removal of an idle drive is
+ * noticed. Main thread. */
+#pragma once
+
+#include "daemon/core/daemon.h"
+
+/* Without permission to listen, a removal is noticed at the drive's next request. */
+void uevent_start(struct daemon *daemon, ev_io *watcher);
+void uevent_stop(struct daemon *daemon, ev_io *watcher);

@@ -1,0 +1,47 @@
+#include "daemon/stats/stats.h"
+
+struct bioq_health_sample health_channel_read(struct health_channel *channel)
+{
+	struct bioq_health_sample sample;
+
+	channel->posted = false;
+	sample.errors = channel->errors;
+	sample.positioning_samples = channel->positioning_samples;
+	sample.positioning_ns = channel->positioning_ns;
+	return sample;
+}
+
+/* Requests trigger the samples, so that an idle drive wakes nobody. */
+[[gnu::cold]] static void sample_health(struct drive_stats *drive, const struct bioq_record *record)
+{
+	struct health_channel *channel = drive->health;
+	uint64_t now_ns = record->timing.completed_ns;
+	struct bioq_sched_report report = {};
+
+	drive->errors += bioq_record_failed(record);
+	channel->errors = drive->errors;
+	if (now_ns >= drive->next_health_sample_ns) {
+		drive->next_health_sample_ns = now_ns + BIOQ_HEALTH_PERIOD_NS;
+		bioq_sched_report(drive->sched, &report, drive->loop->now_ns);
+	}
+	if (report.positioning_samples) {
+		channel->positioning_ns = report.seekless ? 0 : report.positioning_ns;
+		channel->positioning_samples = report.positioning_samples;
+	}
+	if (!atomic_exchange(&channel->posted, true))
+		mailbox_post(channel->mailbox, &channel->message);
+}
+
+void stats_record(struct drive_stats *drive, struct export_stats *export,
+		  const struct bioq_record *record)
+{
+	struct trace_ring *ring;
+
+	bioq_counters_add(&export->counters, record, drive->latency_target_ns);
+	bioq_slowest_add(&export->slowest, record);
+	LIST_FOREACH(ring, &export->rings, export_link)
+		trace_ring_put(ring, record);
+	if (bioq_record_failed(record) ||
+	    record->timing.completed_ns >= drive->next_health_sample_ns)
+		sample_health(drive, record);
+}

@@ -1,0 +1,216 @@
+#include "os/disk.h"
+
+#include <bsd/string.h>
+#include <glob.h>
+#include <libgen.h>
+#include <mntent.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define SYS_BLOCK "/sys/class/block"
+
+constexpr int VPD_HEADER_BYTES = 4;
+
+struct use_walk {
+	void (*visit)(void *context, const struct disk_use *use);
+	void *context;
+};
+
+static struct disk_text resolved_basename(const char *link)
+{
+	struct disk_text name = {};
+	char path[PATH_MAX];
+
+	if (realpath(link, path))
+		strlcpy(name.text, basename(path), sizeof(name.text));
+	return name;
+}
+
+static struct disk_text name_of_number(dev_t number)
+{
+	return resolved_basename(sysfs_block_path(number).text);
+}
+
+struct disk_text disk_name(const char *path)
+{
+	struct stat status;
+
+	if (stat(path, &status) != 0 || !S_ISBLK(status.st_mode))
+		return (struct disk_text){};
+	return name_of_number(status.st_rdev);
+}
+
+struct sysfs_text disk_attribute(const char *name, const char *attribute)
+{
+	return sysfs_read(AT_FDCWD, sysfs_path(SYS_BLOCK "/%s/%s", name, attribute).text);
+}
+
+struct disk_text disk_whole(const char *name)
+{
+	bool is_partition = *disk_attribute(name, "partition").text;
+
+	return resolved_basename(
+		sysfs_path(SYS_BLOCK "/%s/%s", name, is_partition ? ".." : ".").text);
+}
+
+struct sysfs_text disk_serial(const char *name)
+{
+	struct sysfs_text serial = sysfs_read_from(
+		AT_FDCWD, sysfs_path(SYS_BLOCK "/%s/device/vpd_pg80", name).text, VPD_HEADER_BYTES);
+
+	if (!*serial.text)
+		serial = disk_attribute(name, "device/serial"); /* NVMe */
+	if (!*serial.text)
+		serial = disk_attribute(name, "serial"); /* virtio */
+	return serial;
+}
+
+/* Visits the block devices that match `pattern` in the device's folder.  False if there is none. */
+static bool visit_matches(const char *name, const char *pattern, disk_visitor *visit, void *context)
+{
+	glob_t matches;
+
+	if (glob(sysfs_path(SYS_BLOCK "/%s/%s", name, pattern).text, 0, nullptr, &matches) != 0)
+		return false;
+	for (size_t i = 0; i < matches.gl_pathc; i++)
+		visit(context, resolved_basename(matches.gl_pathv[i]).text);
+	globfree(&matches);
+	return true;
+}
+
+void disk_visit_partitions(const char *name, disk_visitor *visit, void *context)
+{
+	visit_matches(name, sysfs_path("%s*", name).text, visit, context);
+}
+
+struct leaf_walk {
+	disk_visitor *visit;
+	void *context;
+};
+
+static void walk_down(void *context, const char *name)
+{
+	const struct leaf_walk *walk = context;
+	const struct disk_text whole = disk_whole(name);
+
+	if (*whole.text && !visit_matches(whole.text, "slaves/*", walk_down, context))
+		walk->visit(walk->context, whole.text);
+}
+
+void disk_visit_leaves(dev_t number, disk_visitor *visit, void *context)
+{
+	const struct disk_text name = name_of_number(number);
+
+	if (*name.text)
+		walk_down(&(struct leaf_walk){ visit, context }, name.text);
+}
+
+/* A btrfs on several devices names only one of them as its source. */
+static bool share_btrfs(const char *name, const char *other)
+{
+	glob_t matches;
+
+	if (glob(sysfs_path("/sys/fs/btrfs/*/devices/%s", name).text, 0, nullptr, &matches) != 0)
+		return false;
+
+	bool shared =
+		access(sysfs_path("%s/%s", dirname(matches.gl_pathv[0]), other).text, F_OK) == 0;
+
+	globfree(&matches);
+	return shared;
+}
+
+static bool is_source_of(const char *name, const struct mntent *mount)
+{
+	struct stat root;
+
+	/* Without an initramfs, the source of the root is a name that does not exist. */
+	if (strcmp(mount->mnt_dir, "/") == 0 && stat("/", &root) == 0 &&
+	    strcmp(name_of_number(root.st_dev).text, name) == 0)
+		return true;
+	if (strncmp(mount->mnt_fsname, "/dev/", strlen("/dev/")) != 0)
+		return false;
+
+	struct disk_text source = disk_name(mount->mnt_fsname);
+	return *source.text && (strcmp(source.text, name) == 0 || share_btrfs(name, source.text));
+}
+
+/* /proc/swaps has the form of a mount table, as far as its first column. */
+static void visit_table(const struct use_walk *walk, const char *name, const char *table,
+			enum disk_use_kind kind)
+{
+	FILE *file = setmntent(table, "re");
+
+	if (!file)
+		return;
+	for (const struct mntent *entry; (entry = getmntent(file));) {
+		if (is_source_of(name, entry))
+			walk->visit(walk->context,
+				    &(struct disk_use){ kind, name, entry->mnt_dir });
+	}
+	endmntent(file);
+}
+
+struct held_device {
+	struct use_walk *walk;
+	const char *name;
+};
+
+static void walk_uses(void *context, const char *name);
+
+static void visit_holder(void *context, const char *holder)
+{
+	const struct held_device *held = context;
+
+	held->walk->visit(held->walk->context, &(struct disk_use){ DISK_HELD, held->name, holder });
+	walk_uses(held->walk, holder);
+}
+
+static void walk_uses(void *context, const char *name)
+{
+	struct held_device held = { context, name };
+
+	visit_table(context, name, "/proc/self/mounts", DISK_MOUNTED);
+	visit_table(context, name, "/proc/swaps", DISK_SWAP);
+	visit_matches(name, "holders/*", visit_holder, &held);
+	disk_visit_partitions(name, walk_uses, context);
+}
+
+void disk_visit_uses(const char *name, void (*visit)(void *context, const struct disk_use *use),
+		     void *context)
+{
+	walk_uses(&(struct use_walk){ visit, context }, name);
+}
+
+static void note_any_use(void *found, const struct disk_use *use)
+{
+	*(bool *)found = true;
+}
+
+bool disk_in_use(const char *name)
+{
+	bool found = false;
+
+	disk_visit_uses(name, note_any_use, &found);
+	return found;
+}
+
+static void note_system_use(void *found, const struct disk_use *use)
+{
+	static const char *const system_mounts[] = { "/", "/usr", "/boot", "/boot/efi", "/efi" };
+
+	*(bool *)found |= use->kind == DISK_SWAP;
+	for (size_t i = 0; i < ARRAY_SIZE(system_mounts); i++)
+		*(bool *)found |= strcmp(use->by, system_mounts[i]) == 0;
+}
+
+bool disk_holds_system(const char *name)
+{
+	bool found = false;
+
+	disk_visit_uses(name, note_system_use, &found);
+	return found;
+}

@@ -1,0 +1,43 @@
+/* sysfs.h - reads and writes attributes in /sys, and the one-line files of /proc.
+ *
+ * `path` is absolute, or relative to the open folder `dir`, which may be AT_FDCWD.
+ */
+#pragma once
+
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/types.h>
+
+#include "lib/base.h"
+
+/* Returned by value, so that a call can be an argument of another. */
+struct sysfs_text {
+	char text[PATH_MAX];
+};
+
+struct sysfs_text sysfs_path(const char *format, ...) PRINTF_LIKE(1, 2);
+
+/* The folder of the block device with this number. */
+struct sysfs_text sysfs_block_path(dev_t number);
+
+/* The attribute, trimmed, with spaces for control characters; empty if it cannot be read.  Disk
+ * identities are made of this text, so its form must not change. */
+struct sysfs_text sysfs_read(int dir, const char *path);
+
+/* The same for a binary attribute that begins with a header. */
+struct sysfs_text sysfs_read_from(int dir, const char *path, off_t offset);
+
+uint64_t sysfs_read_number(int dir, const char *path, uint64_t fallback);
+
+/* Returns 0 or a negative errno. */
+[[nodiscard]] int sysfs_write(int dir, const char *path, const char *value);
+
+/* An open block device's folders.  Both are -1 if it has none. */
+struct sysfs_block {
+	int dir;
+	int disk_dir; /* of the whole disk, even if the device is a partition */
+	bool is_partition;
+};
+
+struct sysfs_block sysfs_block_open(dev_t number);
+void sysfs_block_close(const struct sysfs_block *block);

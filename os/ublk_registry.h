@@ -1,0 +1,47 @@
+/* ublk_registry.h - which ublk devices are bioqd's, and what each stands for.
+ *
+ * The kernel keeps 64 bits for a device's server.  There we put a token: a mark, and a hash of all
+ * that must match for a daemon to take the device over.  Recovery needs nothing else.  The names
+ * are in a label under /run, which is trusted only if it gives the same token.
+ */
+#pragma once
+
+#include <limits.h>
+
+#include "lib/settings/settings.h"
+#include "os/ublk_control.h"
+
+struct ublk_label {
+	/* These make the token. */
+	char export[BIOQ_NAME_SIZE];
+	char identity[BIOQ_TEXT_SIZE];
+	uint64_t offset_bytes;
+	uint64_t size_bytes;
+	uint64_t sector_bytes;
+	bool read_only;
+
+	char drive[BIOQ_NAME_SIZE];
+	char path[PATH_MAX + BIOQ_TEXT_SIZE]; /* the drive's, made absolute */
+};
+
+struct ublk_entry {
+	struct ublksrv_ctrl_dev_info info;
+	struct ublk_label label; /* zeroed if it is lost */
+};
+
+uint64_t ublk_token(const struct ublk_label *label);
+
+[[nodiscard]] int ublk_label_write(uint32_t id, const struct ublk_label *label,
+				   struct bioq_error *error);
+
+/* -ENODEV unless there is such a device and it is bioqd's. */
+[[nodiscard]] int ublk_lookup(struct ublk_control *control, uint32_t id, struct ublk_entry *entry);
+
+/* Calls visit() for each of bioqd's devices, by number, until it returns something other than 0.
+ * Returns that, or a negative errno with `error` filled in. */
+[[nodiscard]] int ublk_for_each(struct ublk_control *control,
+				int (*visit)(const struct ublk_entry *entry, void *context),
+				void *context, struct bioq_error *error);
+
+/* ublk_delete(), and the label with it. */
+int ublk_remove(struct ublk_control *control, uint32_t id, struct bioq_error *error);

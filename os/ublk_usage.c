@@ -1,0 +1,167 @@
+#include "os/ublk_usage.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <glob.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "lib/random.h"
+#include "os/sysfs.h"
+
+/* udev reads a device for a moment after each change, so an unnamed opener gets 5 s to leave. */
+constexpr int PROOF_ATTEMPTS = 25;
+constexpr int PROOF_PAUSE_US = 200 * 1000;
+
+static bool set_use(struct ublk_use *use, const char *text)
+{
+	snprintf(use->text, sizeof(use->text), "%s", text);
+	return true;
+}
+
+static int open_exclusively(uint32_t id)
+{
+	return open(ublk_block_path(id).text, O_RDONLY | O_EXCL | O_CLOEXEC);
+}
+
+static bool is_claimed(uint32_t id, struct ublk_use *use)
+{
+	int fd = open_exclusively(id);
+
+	if (fd < 0)
+		return errno == EBUSY &&
+		       set_use(use, "mounted, or held by md, LVM, ZFS or the like");
+	close(fd);
+	return false;
+}
+
+static bool has_requests(uint32_t id, struct ublk_use *use)
+{
+	constexpr int IN_FLIGHT_COLUMN = 9;
+	struct sysfs_text line = sysfs_read(AT_FDCWD, ublk_sysfs_path(id, "stat").text);
+	char *rest = line.text;
+	uint64_t count = 0;
+
+	for (int column = 1; column <= IN_FLIGHT_COLUMN; column++)
+		count = strtoull(rest, &rest, 10);
+	return count && set_use(use, "holding requests that wait for a daemon");
+}
+
+static bool names_device(const char *path, uint32_t id)
+{
+	struct ublk_path device = ublk_block_path(id);
+	size_t length = strlen(device.text);
+
+	return strncmp(path, device.text, length) == 0 && (!path[length] || path[length] == 'p');
+}
+
+/* Follows no link, since that could wait on a file system. */
+static bool is_opener(const char *descriptor, uint32_t id, struct ublk_use *use)
+{
+	char target[64] = "";
+
+	long pid = strtol(descriptor + strlen("/proc/"), nullptr, 10);
+
+	if (readlink(descriptor, target, sizeof(target) - 1) < 0 || !names_device(target, id))
+		return false;
+
+	const struct sysfs_text name = sysfs_read(AT_FDCWD, sysfs_path("/proc/%ld/comm", pid).text);
+
+	if (!*name.text || strcmp(name.text, "(udev-worker)") == 0 ||
+	    strcmp(name.text, "systemd-udevd") == 0)
+		return false;
+	snprintf(use->text, sizeof(use->text), "open in process %ld (%.32s)", pid, name.text);
+	return true;
+}
+
+static bool is_loop_user(const char *backing_file, uint32_t id, struct ublk_use *use)
+{
+	return names_device(sysfs_read(AT_FDCWD, backing_file).text, id) &&
+	       set_use(use, "under a loop device");
+}
+
+static bool any_path(const char *pattern, bool (*test)(const char *, uint32_t, struct ublk_use *),
+		     uint32_t id, struct ublk_use *use)
+{
+	glob_t paths = {};
+	bool found = false;
+
+	if (glob(pattern, GLOB_NOSORT, nullptr, &paths) == 0)
+		for (size_t i = 0; i < paths.gl_pathc && !found; i++)
+			found = test(paths.gl_pathv[i], id, use);
+	globfree(&paths);
+	return found;
+}
+
+bool ublk_find_user(uint32_t id, bool paused, struct ublk_use *use)
+{
+	/* Whoever waits on a paused device may hold the lock that opening it takes. */
+	return (paused && has_requests(id, use)) || is_claimed(id, use) ||
+	       any_path("/sys/block/loop*/loop/backing_file", is_loop_user, id, use) ||
+	       any_path("/proc/[0-9]*/fd/*", is_opener, id, use);
+}
+
+/* Writes the device's dirty pages back, and leaves the page at `offset` in its cache. */
+static int sync_and_mark(uint32_t id, off_t offset)
+{
+	int fd = open_exclusively(id);
+	char byte;
+
+	if (fd < 0)
+		return -errno;
+	posix_fadvise(fd, 0, 0, POSIX_FADV_RANDOM);
+	int code = fsync(fd) == 0 && pread(fd, &byte, 1, offset) == 1 ? 0 : -EIO;
+	close(fd);
+	return code;
+}
+
+static bool is_mark_gone(int fd, off_t offset)
+{
+	void *page = mmap(nullptr, 1, PROT_NONE, MAP_SHARED, fd, offset);
+	unsigned char cached = 1;
+
+	if (page == MAP_FAILED)
+		return false;
+	bool gone = mincore(page, 1, &cached) == 0 && !(cached & 1);
+	munmap(page, 1);
+	return gone;
+}
+
+/*
+ * Proving that a device is unused
+ *
+ * O_EXCL finds mounts, but the kernel tells nobody of plain openers.  It does empty a device's
+ * cache at the last close, however.  So we read a page, close, and open again: if the page is
+ * still cached, ours was not the last close.  That sees every namespace, mappings that have
+ * outlived their descriptors, and openers of partitions.
+ */
+int ublk_claim_unused(uint32_t id, uint64_t size_bytes, struct ublk_use *use)
+{
+	/* Anywhere but the ends, where others are likeliest to write and so evict the page. */
+	uint64_t seed = (uint64_t)getpid();
+	uint64_t inside = size_bytes / 4 + bioq_random_below(&seed, size_bytes / 2);
+	off_t offset = (off_t)round_down(inside, (uint64_t)getpagesize());
+
+	for (int attempt = 0; attempt < PROOF_ATTEMPTS; attempt++) {
+		if (ublk_find_user(id, false, use))
+			return -EBUSY;
+
+		int code = sync_and_mark(id, offset);
+		if (code == -EIO) {
+			set_use(use, "failing to sync or read");
+			return code;
+		}
+
+		int fd = code ? -1 : open_exclusively(id);
+		if (fd >= 0 && is_mark_gone(fd, offset))
+			return fd;
+		if (fd >= 0)
+			close(fd);
+		usleep(PROOF_PAUSE_US);
+	}
+	set_use(use, "open somewhere");
+	return -EBUSY;
+}
