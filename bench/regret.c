@@ -34,7 +34,7 @@ static const char usage[] =
 	"  --set KEY=VALUE    a setting of the drive, in any form of the command\n";
 
 /* A scenario that takes more processor time than this is stuck. */
-constexpr rlim_t STUCK_AFTER_S = 120;
+static constexpr rlim_t STUCK_AFTER_S = 120;
 
 static struct {
 	uint64_t first, count, long_percent, jobs, worst;
@@ -73,8 +73,9 @@ static void open_cache(const char *path)
 	if (bytes % sizeof(*cache.entries))
 		errx(2, "%s is not a cache of this version; delete it, or name another file", path);
 	cache.count = bytes / sizeof(*cache.entries);
-	if (bytes && (cache.entries = mmap(nullptr, bytes, PROT_READ, MAP_SHARED, cache.fd, 0)) ==
-			     MAP_FAILED)
+	if (bytes)
+		cache.entries = mmap(nullptr, bytes, PROT_READ, MAP_SHARED, cache.fd, 0);
+	if (cache.entries == MAP_FAILED)
 		err(2, "%s", path);
 }
 

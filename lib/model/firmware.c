@@ -1,4 +1,4 @@
-/* firmware.c - what a spinning drive does with its head.
+/* firmware.c - what a spinning drive chooses to do with its heads.
  *
  * A free head takes whatever it can reach soonest.  The next request of a stream is under the head
  * already, so a stream always wins, and a far read waits until it reaches the age limit.  Cached
@@ -8,191 +8,17 @@
 #include "lib/model/mechanism.h"
 #include "lib/random.h"
 
-/* The head is given up between pieces of this size. */
-constexpr uint64_t DESTAGE_BYTES = MIB;
-
 /* Waiting counts as being nearer, at 1 ms for every half second, except against a stream. */
-constexpr uint64_t AGE_PER_BONUS = 500;
+static constexpr uint64_t AGE_PER_BONUS = 500;
 
 /* The firmware weighs this many cached writes on each side of the head. */
-constexpr unsigned DESTAGE_CANDIDATES = 32;
+static constexpr unsigned DESTAGE_CANDIDATES = 32;
 
 struct choice {
 	int64_t cost_ns;
 	struct bioq_model_cmd *cmd;
 	struct extent *extent;
 };
-
-static void read_ahead_until_now(struct actuator *arm)
-{
-	struct read_segment *segment = arm->filling;
-
-	if (!segment || arm->model->now_ns <= arm->filling_ns)
-		return;
-
-	uint64_t length = MIN(arm->model->now_ns - arm->filling_ns, arm->fill_limit - segment->end);
-
-	segment->end += length;
-	arm->filling_ns += length;
-	arm->place = segment->end;
-}
-
-/* Whether `cmd` starts in the segment, or within a track of its end. */
-static bool continues(const struct actuator *arm, const struct read_segment *segment,
-		      const struct bioq_model_cmd *cmd)
-{
-	return segment && cmd->step == BIOQ_OP_READ && segment->end != 0 &&
-	       cmd->start >= segment->start && cmd->start <= segment->end + arm->platter.turn_ns;
-}
-
-static struct read_segment *find_segment(struct actuator *arm, const struct bioq_model_cmd *cmd)
-{
-	if (continues(arm, arm->filling, cmd))
-		return arm->filling;
-	for (unsigned i = 0; i < READ_SEGMENTS; i++)
-		if (continues(arm, &arm->segments[i], cmd))
-			return &arm->segments[i];
-	return nullptr;
-}
-
-static struct read_segment *recycle_segment(struct actuator *arm, uint64_t start)
-{
-	struct read_segment *oldest = arm->segments;
-
-	for (unsigned i = 1; i < READ_SEGMENTS; i++)
-		if (arm->segments[i].used_ns < oldest->used_ns)
-			oldest = &arm->segments[i];
-	oldest->start = oldest->end = start;
-	return oldest;
-}
-
-static uint64_t place_after(const struct actuator *arm, const struct bioq_model_cmd *cmd,
-			    uint64_t bytes)
-{
-	return platter_place(&arm->platter, cmd->offset + cmd->bytes + bytes);
-}
-
-/* The buffer keeps one track behind its reader. */
-static void use_segment(struct actuator *arm, struct read_segment *segment,
-			const struct bioq_model_cmd *cmd)
-{
-	segment->used_ns = arm->model->now_ns + 1;
-	if (cmd->start > segment->start + arm->platter.turn_ns)
-		segment->start = cmd->start - arm->platter.turn_ns;
-}
-
-static void serve_from_buffer(struct actuator *arm, struct read_segment *segment,
-			      struct bioq_model_cmd *cmd)
-{
-	use_segment(arm, segment, cmd);
-	bioq_model_answer(arm->model, cmd, arm->model->now_ns);
-	if (segment != arm->filling)
-		return;
-	arm->linger_until_ns = cmd->done_ns + arm->model->spec.linger_ns;
-	arm->fill_limit =
-		MAX(arm->fill_limit, place_after(arm, cmd, arm->model->spec.read_ahead_bytes));
-	if (arm->filling_ns < arm->model->now_ns) /* it had stopped, with its buffer full */
-		arm->filling_ns = arm->model->now_ns +
-				  platter_wait_ns(&arm->platter, segment->end, arm->model->now_ns);
-}
-
-/* Sends the head over a stretch of the platter after delay_ns, and returns when it reaches the
- * start. */
-static uint64_t move_head(struct actuator *arm, uint64_t start, uint64_t end, uint64_t delay_ns)
-{
-	struct bioq_model *model = arm->model;
-	uint64_t leave_ns = model->now_ns + delay_ns;
-
-	if (model->spec.jitter_ns && platter_seek_ns(&arm->platter, arm->place, start))
-		leave_ns += bioq_random_below(&model->jitter_random, model->spec.jitter_ns);
-
-	uint64_t arrival_ns =
-		leave_ns + platter_access_ns(&arm->platter, arm->place, start, leave_ns);
-
-	arm->started_ns = model->now_ns;
-	arm->busy_until_ns = arrival_ns + (end - start);
-	model->busy_ns += arm->busy_until_ns - model->now_ns;
-	arm->place = end;
-	arm->filling = nullptr;
-	arm->linger_until_ns = 0;
-	return arrival_ns;
-}
-
-static void start_read(struct actuator *arm, struct bioq_model_cmd *cmd)
-{
-	struct read_segment *segment = find_segment(arm, cmd);
-	bool sequential = segment != nullptr;
-	bool returning = sequential && segment != arm->filling;
-
-	if (sequential && cmd->end <= segment->end) {
-		serve_from_buffer(arm, segment, cmd);
-		return;
-	}
-	if (!sequential)
-		segment = recycle_segment(arm, cmd->start);
-
-	uint64_t earlier_limit = segment == arm->filling ? arm->fill_limit : 0;
-
-	use_segment(arm, segment, cmd);
-	arm->serving = cmd;
-	arm->filling_ns = move_head(arm, segment->end, cmd->end, 0);
-	arm->filling = segment;
-	arm->fill_limit = place_after(arm, cmd, arm->model->spec.read_ahead_bytes);
-	if (sequential) {
-		arm->fill_limit = MAX(arm->fill_limit, earlier_limit);
-		arm->linger_until_ns = arm->busy_until_ns + arm->model->spec.overhead_ns +
-				       arm->model->spec.linger_ns;
-	}
-	if (returning) {
-		uint64_t prefetch_end = place_after(arm, cmd, arm->model->spec.prefetch_bytes);
-
-		arm->fill_limit = MAX(arm->fill_limit, prefetch_end);
-		arm->prefetch_until_ns = arm->busy_until_ns + (prefetch_end - cmd->end);
-	}
-}
-
-/* A shingled drive puts a scattered write in its media cache.  If that is full, it cleans first. */
-static void write_platter(struct actuator *arm, uint64_t start, uint64_t end)
-{
-	struct bioq_model *model = arm->model;
-	const struct bioq_model_spec *spec = &model->spec;
-	uint64_t clean_ns = 0;
-
-	if (spec->smr_cache_extents && start != arm->written_to) {
-		model->smr_backlog_ns += spec->smr_clean_ns;
-		clean_ns = saturating_sub(model->smr_backlog_ns,
-					  spec->smr_cache_extents * spec->smr_clean_ns);
-		model->smr_backlog_ns -= clean_ns;
-	}
-	arm->written_to = end;
-	move_head(arm, start, end, clean_ns);
-}
-
-static void start_command(struct actuator *arm, struct bioq_model_cmd *cmd)
-{
-	uint64_t erase_ns = bioq_model_erase_ns(arm->model, cmd);
-
-	TAILQ_REMOVE(&arm->for_head, cmd, link);
-	arm->destaged_last = false;
-	if (cmd->step == BIOQ_OP_READ) {
-		start_read(arm, cmd);
-		return;
-	}
-	arm->serving = cmd;
-	if (erase_ns)
-		move_head(arm, cmd->start, cmd->start, erase_ns);
-	else
-		write_platter(arm, cmd->start, cmd->end);
-}
-
-static void start_destaging(struct actuator *arm, struct extent *extent)
-{
-	arm->destaged_last = true;
-	arm->destaging_bytes = MIN(extent->end_offset - extent->offset, DESTAGE_BYTES);
-	write_platter(arm, extent->place,
-		      platter_place(&arm->platter, extent->offset + arm->destaging_bytes));
-	bioq_extents_shorten(&arm->dirty, extent, arm->destaging_bytes);
-}
 
 static struct actuator *actuator_of(struct bioq_model *model, const struct bioq_model_cmd *cmd)
 {
@@ -277,16 +103,6 @@ static void consider_cache(const struct actuator *arm, struct choice *best)
 	}
 }
 
-static struct bioq_model_cmd *next_in_stream(const struct actuator *arm)
-{
-	struct bioq_model_cmd *cmd, *lowest = nullptr;
-
-	TAILQ_FOREACH(cmd, &arm->for_head, link)
-		if (continues(arm, arm->filling, cmd) && (!lowest || cmd->start < lowest->start))
-			lowest = cmd;
-	return lowest;
-}
-
 static bool is_overdue(const struct bioq_model *model, const struct bioq_model_cmd *cmd)
 {
 	return cmd && model->now_ns - cmd->admitted_ns >= model->spec.age_limit_ns;
@@ -296,7 +112,7 @@ static bool is_overdue(const struct bioq_model *model, const struct bioq_model_c
 static uint64_t head_kept_until_ns(const struct actuator *arm)
 {
 	const struct bioq_model *model = arm->model;
-	bool room = model->inside < model->spec.depth || !TAILQ_EMPTY(&model->answering);
+	bool room = model->inflight < model->spec.depth || !TAILQ_EMPTY(&model->answering);
 
 	if (room && model->spec.depth > 1 && model->spec.linger_ns && !model->flush)
 		return MAX(arm->prefetch_until_ns, arm->linger_until_ns);
@@ -345,22 +161,13 @@ static struct choice choose(struct actuator *arm)
 		if (is_overdue(model, oldest))
 			return (struct choice){ .cmd = oldest };
 	}
-	best.cmd = next_in_stream(arm);
+	best.cmd = bioq_actuator_next_in_stream(arm);
 	if (best.cmd || waits_until(model, head_kept_until_ns(arm)))
 		return best;
 	consider_commands(arm, &best);
 	if (oldest ? pressed && !model->spec.alternates : pressed || writeback_is_due(model))
 		consider_cache(arm, &best);
 	return best;
-}
-
-static void release_head(struct actuator *arm)
-{
-	if (arm->serving)
-		bioq_model_answer(arm->model, arm->serving, arm->started_ns);
-	arm->destaging_bytes = 0;
-	arm->serving = nullptr;
-	arm->busy_until_ns = BIOQ_NEVER;
 }
 
 /* What a flush costs once it has no more to write back. */
@@ -415,9 +222,9 @@ static void start_work(struct actuator *arm)
 		struct choice choice = choose(arm);
 
 		if (choice.cmd)
-			start_command(arm, choice.cmd);
+			bioq_actuator_serve(arm, choice.cmd);
 		else if (choice.extent)
-			start_destaging(arm, choice.extent);
+			bioq_actuator_destage(arm, choice.extent);
 		else
 			return;
 	}
@@ -429,11 +236,8 @@ void bioq_firmware_run(struct bioq_model *model)
 	struct actuator *end = model->actuators + model->spec.actuators;
 
 	begin_stalls(model);
-	for (struct actuator *arm = model->actuators; arm < end; arm++) {
-		read_ahead_until_now(arm);
-		if (arm->busy_until_ns <= model->now_ns)
-			release_head(arm);
-	}
+	for (struct actuator *arm = model->actuators; arm < end; arm++)
+		bioq_actuator_catch_up(arm);
 	fill_cache(model);
 	finish_flush_if_done(model);
 	if (model->flush && model->spec.flush_log_ns) {
@@ -448,7 +252,7 @@ void bioq_firmware_run(struct bioq_model *model)
 /* A shingled drive cleans its media cache once the host has left it alone for a second. */
 static void clean_while_idle(struct bioq_model *model)
 {
-	if (model->inside == 1 && dirty_bytes(model) == 0)
+	if (model->inflight == 1 && dirty_bytes(model) == 0)
 		model->smr_backlog_ns = saturating_sub(
 			model->smr_backlog_ns,
 			saturating_sub(model->now_ns, model->bus_free_ns + NS_PER_S));
@@ -471,15 +275,11 @@ void bioq_firmware_accept(struct bioq_model *model, struct bioq_model_cmd *cmd)
 	struct actuator *arm = actuator_of(model, cmd);
 
 	cmd->start = platter_place(&arm->platter, cmd->offset);
-	cmd->end = place_after(arm, cmd, 0);
-	read_ahead_until_now(arm);
-
-	struct read_segment *segment = cmd->step == BIOQ_OP_READ ? find_segment(arm, cmd) : nullptr;
-
-	if (segment && cmd->end <= segment->end)
-		serve_from_buffer(arm, segment, cmd);
-	else if (cmd->step != BIOQ_OP_READ && !erases && !(cmd->fua && model->spec.native_fua) &&
-		 cmd->bytes <= model->spec.write_cache_bytes)
+	cmd->end = platter_place(&arm->platter, cmd->offset + cmd->bytes);
+	if (cmd->step == BIOQ_OP_READ && bioq_actuator_read_buffer(arm, cmd))
+		return;
+	if (cmd->step != BIOQ_OP_READ && !erases && !(cmd->fua && model->spec.native_fua) &&
+	    cmd->bytes <= model->spec.write_cache_bytes)
 		TAILQ_INSERT_TAIL(&model->for_room, cmd, link);
 	else
 		TAILQ_INSERT_TAIL(&arm->for_head, cmd, link);

@@ -50,7 +50,7 @@ struct bioq_model {
 	struct model_cmds outside;   /* not admitted yet */
 	struct model_cmds answering; /* on the bus, in the order of done_ns */
 	struct model_cmds finished;
-	uint64_t inside; /* admitted and not finished */
+	uint64_t inflight; /* admitted and not finished */
 	bool flushing;
 	uint64_t bus_free_ns;
 
@@ -87,3 +87,16 @@ void bioq_firmware_accept(struct bioq_model *model, struct bioq_model_cmd *cmd);
 
 /* Ends each head's work if that is due, and gives a free head more. */
 void bioq_firmware_run(struct bioq_model *model);
+
+/* Reads ahead up to the present, and frees the head if its work is done. */
+void bioq_actuator_catch_up(struct actuator *arm);
+
+/* Answers a read if the buffer has all of it, and says whether it did. */
+bool bioq_actuator_read_buffer(struct actuator *arm, struct bioq_model_cmd *cmd);
+
+/* The first of the waiting reads that continue what the head is reading, or nullptr. */
+struct bioq_model_cmd *bioq_actuator_next_in_stream(const struct actuator *arm);
+
+/* Give a free head a waiting command, or a piece of a cached write. */
+void bioq_actuator_serve(struct actuator *arm, struct bioq_model_cmd *cmd);
+void bioq_actuator_destage(struct actuator *arm, struct extent *extent);

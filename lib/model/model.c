@@ -86,7 +86,7 @@ static void retire(struct bioq_model *model)
 		} else {
 			TAILQ_INSERT_TAIL(&model->finished, cmd, link);
 		}
-		model->inside--;
+		model->inflight--;
 		model->flushing = false;
 	}
 }
@@ -94,8 +94,8 @@ static void retire(struct bioq_model *model)
 static bool may_enter(const struct bioq_model *model, const struct bioq_model_cmd *cmd)
 {
 	if (cmd->step == BIOQ_OP_FLUSH || model->flushing)
-		return model->inside == 0;
-	return model->inside < model->spec.depth;
+		return model->inflight == 0;
+	return model->inflight < model->spec.depth;
 }
 
 static void admit(struct bioq_model *model)
@@ -104,7 +104,7 @@ static void admit(struct bioq_model *model)
 
 	while ((cmd = TAILQ_FIRST(&model->outside)) && may_enter(model, cmd)) {
 		TAILQ_REMOVE(&model->outside, cmd, link);
-		model->inside++;
+		model->inflight++;
 		model->flushing = cmd->step == BIOQ_OP_FLUSH;
 		cmd->admitted_ns = model->now_ns;
 		if (model->spec.rpm)
@@ -157,7 +157,7 @@ uint64_t bioq_model_next_ns(const struct bioq_model *model)
 {
 	if (!TAILQ_EMPTY(&model->finished))
 		return model->now_ns;
-	if (model->inside == 0 && TAILQ_EMPTY(&model->outside))
+	if (model->inflight == 0 && TAILQ_EMPTY(&model->outside))
 		return BIOQ_NEVER;
 	return next_event_ns(model);
 }

@@ -53,7 +53,7 @@ static const struct profile {
 	.member_bytes = sizeof((struct bioq_model_spec){}.member), .type = BIOQ_TYPE_##kind,       \
 	.min = (least), .max = (most)
 
-constexpr uint64_t HOUR_NS = 3600 * NS_PER_S;
+static constexpr uint64_t HOUR_NS = 3600 * NS_PER_S;
 
 static const struct bioq_setting keys[] = {
 	{ KEY("size", size_bytes, BYTES, 4 * KIB, 1024 * TIB) },
@@ -132,9 +132,11 @@ static int assign(struct bioq_model_spec *spec, char *assignment, const struct b
 
 	if (!assignment)
 		return bioq_fail(error, -EINVAL, "\"%s\" has no value; write KEY=VALUE", name);
-	if ((key = find_key(keys, name, known, sizeof(known))))
+	key = find_key(keys, name, known, sizeof(known));
+	if (key)
 		return bioq_setting_parse(key, spec, next_item(&assignment, ""), error);
-	if ((key = find_key(more, name, known, sizeof(known))))
+	key = find_key(more, name, known, sizeof(known));
+	if (key)
 		return bioq_setting_parse(key, values, next_item(&assignment, ""), error);
 	return bioq_fail(error, -EINVAL, "a drive model has no key \"%s\"; use one of %s", name,
 			 known);
@@ -168,7 +170,7 @@ static int load_profile(struct bioq_model_spec *spec, const char *name, struct b
 
 static int check(const struct bioq_model_spec *spec, struct bioq_error *error)
 {
-	if (!powerof2(spec->sector_bytes))
+	if (!spec->sector_bytes || !powerof2(spec->sector_bytes))
 		return bioq_fail(error, -EINVAL, "sector must be 512, 1024, 2048 or 4096");
 	if (spec->size_bytes % spec->sector_bytes)
 		return bioq_fail(error, -EINVAL, "size must be a whole number of sectors");
@@ -193,7 +195,7 @@ int bioq_model_spec_parse_with(struct bioq_model_spec *spec, const char *text,
 
 	if (code == 0)
 		code = assign_all(spec, rest, more, values, error);
-	if (code < 0)
+	if (code != 0)
 		return code;
 	if (spec->age_limit_ns == 0)
 		spec->age_limit_ns = BIOQ_NEVER;

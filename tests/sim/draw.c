@@ -9,7 +9,7 @@
 #include "tests/sim/loads.h"
 
 /* A job that starts and stops does so twice in a short scenario, and three times a minute. */
-constexpr uint64_t CYCLE_NS = 20 * NS_PER_S;
+static constexpr uint64_t CYCLE_NS = 20 * NS_PER_S;
 
 struct draw {
 	struct drawn *drawn;

@@ -19,6 +19,7 @@ enum role {
 };
 
 /* fio's names are in brackets. */
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): ordered for the reader */
 struct job {
 	enum bioq_op op;
 	enum pattern pattern;

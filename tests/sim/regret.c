@@ -18,8 +18,8 @@
 
 #include "lib/model/platter.h"
 
-constexpr unsigned GREEDY_ROLES = 1 << BULK | 1 << BUSY;
-constexpr unsigned HEAVY_ROLES = GREEDY_ROLES | 1 << PACED;
+static constexpr unsigned GREEDY_ROLES = 1 << BULK | 1 << BUSY;
+static constexpr unsigned HEAVY_ROLES = GREEDY_ROLES | 1 << PACED;
 
 struct trial {
 	const struct scenario *scenario;

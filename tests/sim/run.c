@@ -8,8 +8,8 @@
 #include "lib/random.h"
 #include "tests/sim/scenario.h"
 
-constexpr uint64_t MINUTE_NS = 60 * NS_PER_S;
-constexpr uint64_t LOOK_INTERVAL_NS = 100 * NS_PER_MS;
+static constexpr uint64_t MINUTE_NS = 60 * NS_PER_S;
+static constexpr uint64_t LOOK_INTERVAL_NS = 100 * NS_PER_MS;
 
 /* One of a worker's places for a request, and for the write or flush that follows it. */
 struct io_slot {
@@ -312,7 +312,8 @@ static void run_until(struct run *run, uint64_t end_ns)
 	struct scenario *scenario = run->scenario;
 	uint64_t look_ns = 0;
 
-	/* Looking adds no event, which would hide a wake-up that the scheduler failed to ask for. */
+	/* Looking adds no event, which would hide a wake-up that the scheduler failed to ask for.
+	 */
 	while (run->sim->now_ns < end_ns) {
 		if (run->due_ns <= run->sim->now_ns)
 			submit_due(run);

@@ -8,7 +8,7 @@
 
 #include "lib/random.h"
 
-constexpr uint64_t MB = 1000000;
+static constexpr uint64_t MB = 1000000;
 
 static uint64_t chosen_seed(void)
 {

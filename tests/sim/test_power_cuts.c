@@ -67,7 +67,7 @@ static struct run {
 	uint32_t newest[SECTORS];
 } run;
 
-static struct tally {
+static struct counters {
 	unsigned merged;
 	unsigned split;
 	unsigned merged_and_failed;
@@ -76,7 +76,7 @@ static struct tally {
 	unsigned lost;	   /* answered writes that did not have to, and did not */
 	unsigned torn;
 	unsigned broken_cuts;
-} tally;
+} counters;
 
 static uint64_t below(uint64_t limit)
 {
@@ -138,15 +138,15 @@ static void issued(void *context, const struct bioq_cmd *cmd, struct bioq_model_
 		return;
 	}
 	run.in_drive[cmd->slot] = cmd;
-	tally.merged += cmd->segment_count > 1;
-	tally.split += cmd->segments[0].skip_bytes > 0;
+	counters.merged += cmd->segment_count > 1;
+	counters.split += cmd->segments[0].skip_bytes > 0;
 }
 
 static int finished(void *context, const struct bioq_cmd *cmd, struct bioq_model_cmd *as)
 {
 	run.in_drive[cmd->slot] = nullptr;
 	if (has_bad_sector(cmd->op, cmd->offset, cmd->bytes)) {
-		tally.merged_and_failed += cmd->segment_count > 1;
+		counters.merged_and_failed += cmd->segment_count > 1;
 		return -EIO;
 	}
 	if (!run.is_cut && cmd->op != BIOQ_OP_FLUSH)
@@ -204,7 +204,7 @@ static void done(void *context, struct bioq_req *req)
 	struct request *request = container_of(req, struct request, req);
 
 	assert_int_equal(req->error, has_bad_sector(req->op, req->offset, req->bytes) ? -EIO : 0);
-	tally.failed += req->error != 0;
+	counters.failed += req->error != 0;
 	if (run.is_cut)
 		return;
 	if (run.fault == FAULT_NONE)
@@ -279,9 +279,9 @@ static bool promises_were_kept(void)
 			(req->flags & BIOQ_REQ_FUA) || request->answer <= run.flushed_answers;
 		uint64_t kept = sectors_kept(req), sectors = req->bytes / SECTOR_BYTES;
 
-		tally.promised += promised;
-		tally.lost += kept == 0;
-		tally.torn += kept > 0 && kept < sectors;
+		counters.promised += promised;
+		counters.lost += kept == 0;
+		counters.torn += kept > 0 && kept < sectors;
 		kept_all &= !promised || kept == sectors;
 	}
 	return kept_all;
@@ -338,41 +338,42 @@ static bool survives_cut(uint64_t seed, enum fault fault)
 
 static void cut_often(unsigned cuts, enum fault fault)
 {
-	tally = (struct tally){};
+	counters = (struct counters){};
 	for (uint64_t seed = 0; seed < cuts; seed++)
-		if (!survives_cut(seed, fault) && tally.broken_cuts++ == 0)
+		if (!survives_cut(seed, fault) && counters.broken_cuts++ == 0)
 			print_message("seed %u is the first to break a promise\n", (unsigned)seed);
-	print_message("seeds 0 to %u: %u broke a promise\n", cuts - 1, tally.broken_cuts);
+	print_message("seeds 0 to %u: %u broke a promise\n", cuts - 1, counters.broken_cuts);
 	print_message("writes: %u promised, %u lost, %u torn; commands: %u merged, %u split\n",
-		      tally.promised, tally.lost, tally.torn, tally.merged, tally.split);
+		      counters.promised, counters.lost, counters.torn, counters.merged,
+		      counters.split);
 }
 
 static void what_was_flushed_survives(void **state)
 {
 	cut_often(CUTS, FAULT_NONE);
-	assert_int_equal(tally.broken_cuts, 0);
-	assert_true(tally.promised > CUTS && tally.lost > CUTS && tally.torn > CUTS);
-	assert_true(tally.merged > CUTS / 10 && tally.split > CUTS / 10);
+	assert_int_equal(counters.broken_cuts, 0);
+	assert_true(counters.promised > CUTS && counters.lost > CUTS && counters.torn > CUTS);
+	assert_true(counters.merged > CUTS / 10 && counters.split > CUTS / 10);
 }
 
 static void the_test_fails_without_the_flush(void **state)
 {
 	cut_often(200, FAULT_NO_FLUSH);
-	assert_true(tally.broken_cuts > 50);
+	assert_true(counters.broken_cuts > 50);
 }
 
 static void the_test_fails_without_fua(void **state)
 {
 	cut_often(200, FAULT_NO_FUA);
-	assert_true(tally.broken_cuts > 20);
+	assert_true(counters.broken_cuts > 20);
 }
 
 /* done() checks each request's error. */
 static void a_bad_sector_fails_only_its_owners(void **state)
 {
 	cut_often(1000, FAULT_BAD_SECTOR);
-	assert_int_equal(tally.broken_cuts, 0);
-	assert_true(tally.failed > 1000 && tally.merged_and_failed > 20);
+	assert_int_equal(counters.broken_cuts, 0);
+	assert_true(counters.failed > 1000 && counters.merged_and_failed > 20);
 }
 
 int main(void)

@@ -35,7 +35,7 @@ static struct {
 	bool disturbs; /* with overlaps, errors, parking, cancellation and caps */
 	struct request requests[REQUESTS_AT_ONCE];
 	uint64_t submitted_count, done_count, overlap_wait_count, merged_count, split_count;
-	unsigned inside_count;
+	unsigned inflight_count;
 	uint32_t last_id;
 } run;
 
@@ -93,7 +93,7 @@ static void issued(void *context, const struct bioq_cmd *cmd, struct bioq_model_
 {
 	uint64_t offset = cmd->offset;
 
-	assert_in_range(++run.inside_count, 1, BIOQ_DRIVE_DEPTH_MAX);
+	assert_in_range(++run.inflight_count, 1, BIOQ_DRIVE_DEPTH_MAX);
 	run.merged_count += cmd->segment_count > 1;
 	for (unsigned i = 0; i < cmd->segment_count; i++) {
 		const struct bioq_segment *segment = &cmd->segments[i];
@@ -117,7 +117,7 @@ static int finished(void *context, const struct bioq_cmd *cmd, struct bioq_model
 {
 	bool fails = disturbance(100);
 
-	run.inside_count--;
+	run.inflight_count--;
 	for (unsigned i = 0; i < cmd->segment_count; i++) {
 		struct request *request = container_of(cmd->segments[i].req, struct request, req);
 

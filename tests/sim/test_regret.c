@@ -2,7 +2,7 @@
 #include "tests/sim/bounds.h"
 #include "tests/sim/regret.h"
 
-constexpr uint64_t SEED_COUNT = 60;
+static constexpr uint64_t SEED_COUNT = 60;
 
 static void adaptive_keeps_every_rule(void **state)
 {
