@@ -12,7 +12,7 @@ static const struct command {
 	const char *summary;
 	int (*run)(const struct ctl_options *options, int argc, char **argv);
 } commands[] = {
-	{ "status", "drives, exports, streams, and any trouble", command_live },
+	{ "status", "drives, exports, streams, and any problems", command_live },
 	{ "stat", "rates and latencies, like iostat -x", command_live },
 	{ "top", "every drive on one live screen", command_live },
 	{ "hist", "distributions of latency", command_live },
@@ -44,7 +44,7 @@ static void print_help(FILE *stream)
 	      stream);
 }
 
-/* How many words from `words` on make one common option: 0 if they make none, -1 if too few. */
+/* Returns how many words the common option has: 0 if there is none, -1 if its value is missing. */
 static int read_common_option(struct ctl_options *options, char **words)
 {
 	const char *word = words[0];

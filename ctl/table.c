@@ -50,41 +50,41 @@ static void add_number(struct table *table, const char *text)
 	table_text(table, text);
 }
 
-static struct bioq_formatted exactly(uint64_t count)
+static struct bioq_formatted format_exact(uint64_t count)
 {
-	struct bioq_formatted figure;
+	struct bioq_formatted formatted;
 
-	snprintf(figure.text, sizeof(figure.text), "%" PRIu64, count);
-	return figure;
+	snprintf(formatted.text, sizeof(formatted.text), "%" PRIu64, count);
+	return formatted;
 }
 
 struct bioq_formatted cell_of_duration(const struct ctl_options *options, uint64_t ns)
 {
-	return options->parsable ? exactly((ns + NS_PER_US / 2) / NS_PER_US)
+	return options->parsable ? format_exact((ns + NS_PER_US / 2) / NS_PER_US)
 				 : bioq_format_duration(ns);
 }
 
 struct bioq_formatted cell_of_bytes(const struct ctl_options *options, uint64_t bytes)
 {
-	return options->parsable ? exactly(bytes) : bioq_format_bytes(bytes);
+	return options->parsable ? format_exact(bytes) : bioq_format_bytes(bytes);
 }
 
-struct bioq_formatted cell_of_instant(const struct ctl_options *options, uint64_t ns)
+struct bioq_formatted cell_of_timestamp(const struct ctl_options *options, uint64_t ns)
 {
 	time_t seconds = (time_t)(ns / NS_PER_S);
-	struct bioq_formatted figure;
+	struct bioq_formatted formatted;
 	struct tm local;
 
 	if (options->parsable || !localtime_r(&seconds, &local))
-		return exactly(ns / NS_PER_US);
-	snprintf(figure.text, sizeof(figure.text), "%02d:%02d:%02d.%06" PRIu64, local.tm_hour,
+		return format_exact(ns / NS_PER_US);
+	snprintf(formatted.text, sizeof(formatted.text), "%02d:%02d:%02d.%06" PRIu64, local.tm_hour,
 		 local.tm_min, local.tm_sec, ns % NS_PER_S / NS_PER_US);
-	return figure;
+	return formatted;
 }
 
 void table_count(struct table *table, uint64_t count)
 {
-	add_number(table, exactly(count).text);
+	add_number(table, format_exact(count).text);
 }
 
 void table_duration(struct table *table, uint64_t ns)
@@ -118,40 +118,21 @@ void table_skip(struct table *table)
 	table_text(table, "");
 }
 
-static bool is_hidden(struct libscols_table *scols, size_t column)
-{
-	return scols_column_is_hidden(scols_table_get_column(scols, column));
-}
-
 static const char *heading_of(struct libscols_table *scols, size_t column)
 {
 	return scols_cell_get_data(scols_column_get_header(scols_table_get_column(scols, column)));
 }
 
-static const char *cell_at(struct libscols_line *row, size_t column)
-{
-	const char *text = scols_cell_get_data(scols_line_get_cell(row, column));
-
-	return text ? text : "-";
-}
-
 static size_t width_of(struct libscols_table *scols)
 {
-	struct libscols_iter *rows = check_alloc(scols_new_iter(SCOLS_ITER_FORWARD));
-	size_t total = 0;
+	char *text = nullptr;
+	size_t width = 0;
 
-	for (size_t column = 0; column < scols_table_get_ncols(scols); column++) {
-		size_t width = strlen(heading_of(scols, column));
-		struct libscols_line *row;
-
-		scols_reset_iter(rows, SCOLS_ITER_FORWARD);
-		while (scols_table_next_line(scols, rows, &row) == 0)
-			width = MAX(width, strlen(cell_at(row, column)));
-		if (!is_hidden(scols, column))
-			total += width + (total > 0);
-	}
-	scols_free_iter(rows);
-	return total;
+	scols_print_table_to_string(scols, &text);
+	for (char *rest = text; rest;)
+		width = MAX(width, strlen(strsep(&rest, "\n")));
+	free(text);
+	return width;
 }
 
 static void hide(struct libscols_table *scols, const char *heading)
@@ -187,7 +168,8 @@ static void print_with_tabs(struct libscols_table *scols)
 
 	while (scols_table_next_line(scols, rows, &row) == 0)
 		for (size_t column = 0; column < columns; column++)
-			printf("%s%c", cell_at(row, column), column + 1 < columns ? '\t' : '\n');
+			printf("%s%c", scols_cell_get_data(scols_line_get_cell(row, column)) ?: "-",
+			       column + 1 < columns ? '\t' : '\n');
 	scols_free_iter(rows);
 }
 

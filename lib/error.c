@@ -5,7 +5,7 @@
 
 int bioq_fail(struct bioq_error *error, int code, const char *format, ...)
 {
-	/* Built apart, so that a caller may wrap error->text in more words. */
+	/* Formatted into a copy, so that error->text may be one of the arguments. */
 	struct bioq_error built;
 	va_list arguments;
 

@@ -1,4 +1,4 @@
-/* error.h - a failure's one line for the user: where, what, and what would work. */
+/* error.h - an error message of one line: where, what, and what would work. */
 #pragma once
 
 #include <errno.h>

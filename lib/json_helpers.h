@@ -11,7 +11,7 @@
 #include "lib/base.h"
 #include "lib/escape.h"
 
-/* Each put and append takes over `value`, and returns it; or nullptr without memory. */
+/* Each put and append takes ownership of `value` and returns it, or nullptr if out of memory. */
 static inline struct json_object *put_member(struct json_object *object, const char *key,
 					     struct json_object *value)
 {
@@ -44,7 +44,7 @@ static inline struct json_object *append_object(struct json_object *array)
 	return append_item(array, json_object_new_object());
 }
 
-/* For paths and messages too: JSON cannot carry bytes that are not UTF-8. */
+/* Escapes the text, since JSON cannot carry bytes that are not UTF-8 and a path may have them. */
 static inline void put_text(struct json_object *object, const char *key, const char *text)
 {
 	put_member(object, key, json_object_new_string(bioq_printable(text).text));

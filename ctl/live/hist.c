@@ -6,33 +6,33 @@
 
 constexpr int BAR_WIDTH = 14;
 
-struct distribution {
+struct histogram {
 	const char *drive;
 	const char *export;
 	const char *op;
-	struct json_object *figures;
+	struct json_object *stats;
 	uint64_t counts[BIOQ_STAGE_COUNT][BIOQ_BANDS];
-	uint64_t tallest;
+	uint64_t max_count;
 	unsigned first_band;
 	unsigned last_band;
 };
 
-static void read_bands(struct distribution *picture)
+static void read_bands(struct histogram *histogram)
 {
-	picture->first_band = BIOQ_BANDS;
+	histogram->first_band = BIOQ_BANDS;
 	for (enum bioq_stage stage = 0; stage < BIOQ_STAGE_COUNT; stage++) {
 		struct json_object *bands =
-			get_member(get_member(picture->figures, bioq_stage_name(stage)), "bands");
+			get_member(get_member(histogram->stats, bioq_stage_name(stage)), "bands");
 
 		for (unsigned band = 0; band < BIOQ_BANDS; band++) {
 			uint64_t count = json_object_get_uint64(array_item(bands, band));
 
-			picture->counts[stage][band] = count;
+			histogram->counts[stage][band] = count;
 			if (!count)
 				continue;
-			picture->tallest = MAX(picture->tallest, count);
-			picture->first_band = MIN(picture->first_band, band);
-			picture->last_band = MAX(picture->last_band, band);
+			histogram->max_count = MAX(histogram->max_count, count);
+			histogram->first_band = MIN(histogram->first_band, band);
+			histogram->last_band = MAX(histogram->last_band, band);
 		}
 	}
 }
@@ -45,56 +45,56 @@ static void add_band_end(struct table *table, unsigned band)
 		table_duration(table, bioq_band_end_ns(band));
 }
 
-/* Even one request leaves a mark: the rare ones are the point. */
-static void add_bar(struct table *table, uint64_t count, uint64_t tallest)
+/* Even one request gets a mark, because outliers are what the reader is looking for. */
+static void add_bar(struct table *table, uint64_t count, uint64_t max_count)
 {
-	size_t length = (size_t)((double)count / (double)tallest * BAR_WIDTH + 0.5);
+	size_t length = (size_t)((double)count / (double)max_count * BAR_WIDTH + 0.5);
 	char bar[BAR_WIDTH + 1] = { count ? '.' : ' ' };
 
 	memset(bar, '#', length);
 	table_text(table, bar);
 }
 
-static void print_summary(const struct distribution *picture)
+static void print_summary(const struct histogram *histogram)
 {
-	struct json_object *total = get_member(picture->figures, "total");
+	struct json_object *total = get_member(histogram->stats, "total");
 
-	printf("%s on %s: %" PRIu64 " %s, mean %s, p50 %s, p99 %s, max %s\n", picture->export,
-	       picture->drive, get_count(picture->figures, "requests"), picture->op,
+	printf("%s on %s: %" PRIu64 " %s, mean %s, p50 %s, p99 %s, max %s\n", histogram->export,
+	       histogram->drive, get_count(histogram->stats, "requests"), histogram->op,
 	       bioq_format_duration(get_time_ns(total, "mean_us")).text,
 	       bioq_format_duration(get_time_ns(total, "p50_us")).text,
 	       bioq_format_duration(get_time_ns(total, "p99_us")).text,
 	       bioq_format_duration(get_time_ns(total, "max_us")).text);
 }
 
-static void draw(const struct ctl_options *options, const struct distribution *picture)
+static void draw(const struct ctl_options *options, const struct histogram *histogram)
 {
 	struct table *table = table_new(options, "UP-TO QUEUE  DRIVE  TOTAL ");
 
-	print_summary(picture);
-	for (unsigned band = picture->first_band; band <= picture->last_band; band++) {
+	print_summary(histogram);
+	for (unsigned band = histogram->first_band; band <= histogram->last_band; band++) {
 		table_row(table);
 		add_band_end(table, band);
 		for (enum bioq_stage stage = 0; stage < BIOQ_STAGE_COUNT; stage++) {
-			table_count(table, picture->counts[stage][band]);
-			add_bar(table, picture->counts[stage][band], picture->tallest);
+			table_count(table, histogram->counts[stage][band]);
+			add_bar(table, histogram->counts[stage][band], histogram->max_count);
 		}
 	}
 	table_print(table);
 }
 
-static void list(const struct ctl_options *options, const struct distribution *picture)
+static void list(const struct ctl_options *options, const struct histogram *histogram)
 {
 	struct table *table = table_new(options, "DRIVE EXPORT OP UP-TO QUEUE DRIVE TOTAL");
 
-	for (unsigned band = picture->first_band; band <= picture->last_band; band++) {
+	for (unsigned band = histogram->first_band; band <= histogram->last_band; band++) {
 		table_row(table);
-		table_text(table, picture->drive);
-		table_text(table, picture->export);
-		table_text(table, picture->op);
+		table_text(table, histogram->drive);
+		table_text(table, histogram->export);
+		table_text(table, histogram->op);
 		add_band_end(table, band);
 		for (enum bioq_stage stage = 0; stage < BIOQ_STAGE_COUNT; stage++)
-			table_count(table, picture->counts[stage][band]);
+			table_count(table, histogram->counts[stage][band]);
 	}
 	table_print(table);
 }
@@ -105,17 +105,17 @@ static void print_export(const struct ctl_options *options, struct json_object *
 	struct json_object_iter op;
 
 	json_object_object_foreachC(get_member(export, "ops"), op) {
-		struct distribution picture = {
+		struct histogram histogram = {
 			.drive = get_text(drive, "name"),
 			.export = get_text(export, "name"),
 			.op = op.key,
-			.figures = op.val,
+			.stats = op.val,
 		};
 
-		read_bands(&picture);
+		read_bands(&histogram);
 		if ((*printed)++ && !options->no_headings)
 			putchar('\n');
-		(options->no_headings ? list : draw)(options, &picture);
+		(options->no_headings ? list : draw)(options, &histogram);
 	}
 }
 

@@ -56,6 +56,7 @@ static int run_set(struct query *query)
 static void print_changes(const struct query *query, struct json_object *reply)
 {
 	struct json_object *changes = get_member(reply, "changes");
+
 	ARRAY_FOREACH(change, changes)
 		puts(bioq_printable(json_object_get_string(change)).text);
 	if (!array_length(changes) && !query->options->no_headings)

@@ -19,7 +19,7 @@ static void print_table(const struct query *query, struct json_object *reply)
 		table_row(table);
 		table_text(
 			table,
-			cell_of_instant(options, get_count(request, "time_us") * NS_PER_US).text);
+			cell_of_timestamp(options, get_count(request, "time_us") * NS_PER_US).text);
 		table_text(table, get_text(request, "drive"));
 		table_text(table, get_text(request, "export"));
 		table_text(table, get_text(request, "op"));

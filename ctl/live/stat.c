@@ -6,8 +6,8 @@ static const char headings[] = "DRIVE EXPORT OP REQ/S BYTES/S SIZE DEPTH BUSY SH
 			       "Q-MEAN Q-P50 Q-P99 Q-MAX D-MEAN D-P50 D-P99 D-MAX "
 			       "MEAN P50 P99 MAX MISSES ERRORS OLDEST";
 
-static const char least_needed[] = "Q-P50 D-P50,Q-MAX D-MAX,Q-P99 D-P99,P50,SIZE,DEPTH,"
-				   "OLDEST,MISSES,MAX,MEAN,BUSY,ERRORS";
+static const char optional_columns[] = "Q-P50 D-P50,Q-MAX D-MAX,Q-P99 D-P99,P50,SIZE,DEPTH,"
+				       "OLDEST,MISSES,MAX,MEAN,BUSY,ERRORS";
 
 /* `subject` is the drive or one of its exports.  `op` may be nullptr, for one that was idle. */
 static void add_row(struct table *table, struct json_object *drive, struct json_object *subject,
@@ -66,7 +66,7 @@ static void print_table(const struct query *query, struct json_object *reply)
 			add_rows(table, drive, export);
 	}
 	if (!query->wide)
-		table_fit(table, least_needed);
+		table_fit(table, optional_columns);
 	table_print(table);
 }
 

@@ -21,7 +21,7 @@ static void add_learned(struct table *table, struct json_object *learned)
 		table_skip(table);
 }
 
-static const char *health_word(struct json_object *drive)
+static const char *health_text(struct json_object *drive)
 {
 	if (json_object_object_length(get_member(drive, "health")))
 		return "flagged";
@@ -37,7 +37,7 @@ static void print_drives(const struct query *query, struct json_object *reply)
 		table_row(table);
 		table_text(table, get_text(drive, "name"));
 		table_text(table, get_text(drive, "state"));
-		table_text(table, health_word(drive));
+		table_text(table, health_text(drive));
 		table_text(table, get_text(drive, "policy"));
 		table_bytes(table, get_count(drive, "size_bytes"));
 		add_learned(table, get_member(drive, "learned"));
@@ -105,7 +105,7 @@ static bool has_streams(struct json_object *reply)
 	return false;
 }
 
-static void print_troubles(struct json_object *reply)
+static void print_problems(struct json_object *reply)
 {
 	const char *gap = "\n";
 
@@ -134,7 +134,7 @@ static void print_all(const struct query *query, struct json_object *reply)
 		putchar('\n');
 		print_streams(query, reply);
 	}
-	print_troubles(reply);
+	print_problems(reply);
 }
 
 static int run(struct query *query)
@@ -158,7 +158,7 @@ const struct live_command live_status = {
 	.arguments = "[drives|exports|streams]",
 	.arguments_max = 1,
 	.option_keys = "de",
-	.help = "Shows the drives, the exports, the active streams and any trouble; or one table.\n"
+	.help = "Shows the drives, the exports, the active streams and any problems; or one table.\n"
 		"SEEK, BYTES/S and DEPTH are what bioqd has learned: the drive's positioning\n"
 		"time, sequential rate and useful depth.  CLIENTS counts NBD connections.\n",
 	.run = run,

@@ -10,10 +10,10 @@
 #define NARROW_ROW "%c%-*s %4s %5s %5s %6s %4s"
 #define EXPORT_ROW " %-*s %-8s %5s %5s %5s %6s %6s %5s %6s %6s"
 
-constexpr int NARROW_FIGURES_WIDTH = 31; /* a narrow row without its name, and the gap after it */
+constexpr int NARROW_STATS_WIDTH = 31; /* a narrow row without its name, and the gap after it */
 constexpr int NARROW_NAME_MIN = 9;
-constexpr int WIDE_FIGURES_WIDTH = 53;
-constexpr int EXPORT_FIGURES_WIDTH = 62;
+constexpr int WIDE_STATS_WIDTH = 53;
+constexpr int EXPORT_STATS_WIDTH = 62;
 constexpr int HEAT_LABEL_WIDTH = 8;
 constexpr int HEAT_ROWS_MIN = 8;
 constexpr int STREAM_ROWS_MAX = 4;
@@ -50,12 +50,12 @@ static const char *tail_of(const char *name, int width)
 	return name + MAX((int)strlen(name) - width, 0);
 }
 
-static struct bioq_formatted percent(struct json_object *figures, const char *key)
+static struct bioq_formatted percent(struct json_object *stats, const char *key)
 {
-	struct bioq_formatted figure;
+	struct bioq_formatted formatted;
 
-	snprintf(figure.text, sizeof(figure.text), "%.0f%%", fmin(get_real(figures, key), 100));
-	return figure;
+	snprintf(formatted.text, sizeof(formatted.text), "%.0f%%", fmin(get_real(stats, key), 100));
+	return formatted;
 }
 
 struct traffic_cells {
@@ -64,9 +64,9 @@ struct traffic_cells {
 	struct bioq_formatted p99;
 };
 
-static struct traffic_cells cells_of(struct json_object *figures, const char *op)
+static struct traffic_cells cells_of(struct json_object *stats, const char *op)
 {
-	struct top_traffic traffic = top_traffic_of(figures, op);
+	struct top_traffic traffic = top_traffic_of(stats, op);
 
 	return (struct traffic_cells){
 		bioq_format_count(traffic.requests_per_s),
@@ -76,13 +76,13 @@ static struct traffic_cells cells_of(struct json_object *figures, const char *op
 	};
 }
 
-static struct bioq_formatted queue_of(struct json_object *figures)
+static struct bioq_formatted queue_of(struct json_object *stats)
 {
-	return bioq_format_count(get_real(figures, "waiting") + get_real(figures, "in_drive"));
+	return bioq_format_count(get_real(stats, "waiting") + get_real(stats, "in_drive"));
 }
 
-/* What is most wrong with the drive, or "". */
-static const char *trouble_of(const struct top_drive *drive)
+/* The drive's most serious problem, or "". */
+static const char *problem_of(const struct top_drive *drive)
 {
 	struct json_object_iter flag;
 
@@ -104,13 +104,13 @@ static unsigned bands_used(const uint32_t counts[BIOQ_BANDS])
 }
 
 /* The slowest request of each interval, the latest at the right. */
-static void draw_strip(const struct top_drive *drive, int row, int left)
+static void draw_sparkline(const struct top_drive *drive, int row, int left)
 {
 	static const char *const bars[] = { "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█" };
 	static const uint64_t ends_ms[] = { 1, 10, 20, 50, 100, 200, 1000 };
 
 	for (int age = 0; age < MIN(COLS - left, TOP_HISTORY); age++) {
-		unsigned used = bands_used(drive->heat[age]), level = 0;
+		unsigned used = bands_used(drive->heat_map[age]), level = 0;
 
 		if (!used)
 			continue;
@@ -133,16 +133,16 @@ static struct layout lay_out(const struct top *top)
 	int count = (int)top->drive_count;
 
 	for (int i = 0; i < count; i++)
-		layout.name_width = MAX(layout.name_width, (int)strlen(top->drives[i]->name));
+		layout.name_width = MAX(layout.name_width, (int)strlen(top->drives[i].name));
 	if (!top->one_column)
 		layout.panes = MAX(MIN(howmany(count, layout.rows),
-				       COLS / (NARROW_FIGURES_WIDTH + NARROW_NAME_MIN)),
+				       COLS / (NARROW_STATS_WIDTH + NARROW_NAME_MIN)),
 				   1);
 	if (layout.panes > 1) {
 		layout.rows = MIN(layout.rows, howmany(count, layout.panes));
-		layout.name_width = COLS / layout.panes - NARROW_FIGURES_WIDTH;
+		layout.name_width = COLS / layout.panes - NARROW_STATS_WIDTH;
 	} else {
-		layout.name_width = MIN(layout.name_width, MAX(COLS - WIDE_FIGURES_WIDTH - 7, 5));
+		layout.name_width = MIN(layout.name_width, MAX(COLS - WIDE_STATS_WIDTH - 7, 5));
 	}
 	return layout;
 }
@@ -150,31 +150,31 @@ static struct layout lay_out(const struct top *top)
 static void draw_row(const struct top_drive *drive, const struct layout *layout, int place,
 		     bool selected)
 {
-	struct json_object *figures = drive->figures;
+	struct json_object *stats = drive->stats;
 	const char *name = tail_of(drive->name, layout->name_width);
 	const char *state = get_text(drive->status, "state");
 	int row = 2 + place % layout->rows, left = place / layout->rows * (COLS / layout->panes);
-	bool troubled = *trouble_of(drive);
-	attr_t style = (selected ? A_REVERSE : A_NORMAL) | (troubled ? A_BOLD : A_NORMAL);
-	char mark = troubled ? '!' : ' ';
+	bool with_problem = *problem_of(drive);
+	attr_t style = (selected ? A_REVERSE : A_NORMAL) | (with_problem ? A_BOLD : A_NORMAL);
+	char mark = with_problem ? '!' : ' ';
 
 	if (strcmp(state, "online") != 0) {
 		put(row, left, style, "%c%-*s %s", mark, layout->name_width, name, state);
 	} else if (layout->panes > 1) {
-		struct traffic_cells all = cells_of(figures, nullptr);
+		struct traffic_cells all = cells_of(stats, nullptr);
 
 		put(row, left, style, NARROW_ROW, mark, layout->name_width, name,
-		    queue_of(figures).text, all.requests.text, all.bytes.text, all.p99.text,
-		    percent(figures, "busy_percent").text);
+		    queue_of(stats).text, all.requests.text, all.bytes.text, all.p99.text,
+		    percent(stats, "busy_percent").text);
 	} else {
-		struct traffic_cells reads = cells_of(figures, "read");
-		struct traffic_cells writes = cells_of(figures, "write");
+		struct traffic_cells reads = cells_of(stats, "read");
+		struct traffic_cells writes = cells_of(stats, "write");
 
 		put(row, left, style, WIDE_ROW, mark, layout->name_width, name,
-		    queue_of(figures).text, reads.requests.text, reads.bytes.text, reads.p99.text,
+		    queue_of(stats).text, reads.requests.text, reads.bytes.text, reads.p99.text,
 		    writes.requests.text, writes.bytes.text, writes.p99.text,
-		    percent(figures, "busy_percent").text);
-		draw_strip(drive, row, layout->name_width + WIDE_FIGURES_WIDTH);
+		    percent(stats, "busy_percent").text);
+		draw_sparkline(drive, row, layout->name_width + WIDE_STATS_WIDTH);
 	}
 }
 
@@ -183,7 +183,7 @@ static void draw_headings(const struct layout *layout)
 	if (layout->panes == 1) {
 		put(1, 0, A_BOLD, WIDE_ROW "%*s", ' ', layout->name_width, "DRIVE", "QUEUE", "R/S",
 		    "R-B/S", "R-P99", "W/S", "W-B/S", "W-P99", "BUSY",
-		    COLS - layout->name_width - WIDE_FIGURES_WIDTH, "SLOWEST");
+		    COLS - layout->name_width - WIDE_STATS_WIDTH, "SLOWEST");
 		return;
 	}
 	for (int pane = 0; pane < layout->panes; pane++)
@@ -195,26 +195,27 @@ static void draw_list(struct top *top)
 {
 	static const char *const orders[TOP_ORDER_COUNT] = { "configuration", "busy", "latency" };
 	const struct layout layout = lay_out(top);
-	size_t shown = MIN((size_t)(layout.rows * layout.panes), top->drive_count), troubled = 0;
+	size_t shown = MIN((size_t)(layout.rows * layout.panes), top->drive_count),
+	       with_problem = 0;
 	double requests_per_s = 0, bytes_per_s = 0;
 
 	top->first_shown = MIN(MIN(top->first_shown, top->selected), top->drive_count - shown);
 	if (shown && top->selected >= top->first_shown + shown)
 		top->first_shown = top->selected + 1 - shown;
 	for (size_t i = 0; i < top->drive_count; i++) {
-		struct top_traffic traffic = top_traffic_of(top->drives[i]->figures, nullptr);
+		struct top_traffic traffic = top_traffic_of(top->drives[i].stats, nullptr);
 
 		requests_per_s += traffic.requests_per_s;
 		bytes_per_s += traffic.bytes_per_s;
-		troubled += *trouble_of(top->drives[i]) != '\0';
+		with_problem += *problem_of(&top->drives[i]) != '\0';
 	}
-	put(0, 0, A_NORMAL, "bioqd: %zu drive%s, %zu in trouble; %s requests/s, %s/s; every %s",
-	    top->drive_count, top->drive_count == 1 ? "" : "s", troubled,
+	put(0, 0, A_NORMAL, "bioqd: %zu drive%s, %zu with problems; %s requests/s, %s/s; every %s",
+	    top->drive_count, top->drive_count == 1 ? "" : "s", with_problem,
 	    bioq_format_count(requests_per_s).text, bioq_format_bytes((uint64_t)bytes_per_s).text,
 	    bioq_format_duration(top->interval_ns).text);
 	draw_headings(&layout);
 	for (size_t i = top->first_shown; i < top->first_shown + shown; i++)
-		draw_row(top->drives[i], &layout, (int)(i - top->first_shown), i == top->selected);
+		draw_row(&top->drives[i], &layout, (int)(i - top->first_shown), i == top->selected);
 	put(LINES - 1, 0, A_DIM, "Enter opens  s sorts (%s)  w wide rows  q quits%s",
 	    orders[top->order], shown < top->drive_count ? "  Up/Down for more" : "");
 }
@@ -228,11 +229,11 @@ static int draw_summary(const struct top_drive *drive, int row)
 	    get_text(status, "policy"), bioq_format_bytes(get_count(status, "size_bytes")).text,
 	    get_text(status, "path"));
 	put(row++, 0, A_NORMAL, "busy %s, queue %s, oldest %s; learned: positioning %s, %s/s",
-	    percent(drive->figures, "busy_percent").text, queue_of(status).text,
+	    percent(drive->stats, "busy_percent").text, queue_of(status).text,
 	    bioq_format_duration(get_time_ns(status, "oldest_us")).text,
 	    bioq_format_duration(get_time_ns(learned, "positioning_us")).text,
 	    bioq_format_bytes(get_count(learned, "bytes_per_s")).text);
-	put(row++, 0, A_BOLD, "%s", trouble_of(drive));
+	put(row++, 0, A_BOLD, "%s", problem_of(drive));
 	return row;
 }
 
@@ -240,7 +241,7 @@ static int draw_exports(struct top *top, const struct top_drive *drive, int row,
 {
 	struct json_object *exports = get_member(drive->status, "exports");
 	size_t count = array_length(exports), shown = MIN(count, rows_max);
-	int width = MAX(MIN(COLS - EXPORT_FIGURES_WIDTH, 24), 6);
+	int width = MAX(MIN(COLS - EXPORT_STATS_WIDTH, 24), 6);
 
 	top->first_export_shown = MIN(top->first_export_shown, count - shown);
 	put(row++, 0, A_BOLD, EXPORT_ROW, width, shown < count ? "EXPORT (Up/Down)" : "EXPORT",
@@ -248,13 +249,13 @@ static int draw_exports(struct top *top, const struct top_drive *drive, int row,
 	for (size_t i = 0; i < shown; i++) {
 		struct json_object *export = array_item(exports, top->first_export_shown + i);
 		const char *name = get_text(export, "name");
-		struct json_object *figures =
-			array_find(get_member(drive->figures, "exports"), "name", name);
-		struct traffic_cells reads = cells_of(figures, "read");
-		struct traffic_cells writes = cells_of(figures, "write");
+		struct json_object *stats =
+			array_find(get_member(drive->stats, "exports"), "name", name);
+		struct traffic_cells reads = cells_of(stats, "read");
+		struct traffic_cells writes = cells_of(stats, "write");
 
 		put(row++, 0, A_NORMAL, EXPORT_ROW, width, tail_of(name, width),
-		    get_text(export, "class"), percent(figures, "share_percent").text,
+		    get_text(export, "class"), percent(stats, "share_percent").text,
 		    queue_of(export).text, reads.requests.text, reads.bytes.text, reads.p99.text,
 		    writes.requests.text, writes.bytes.text, writes.p99.text);
 	}
@@ -289,16 +290,16 @@ static void draw_heat_column(const uint32_t counts[BIOQ_BANDS], unsigned lowest,
 			     int bottom, int column)
 {
 	static const char *const shades[] = { "░", "▒", "▓", "█" };
-	double shown[BIOQ_BANDS] = {}, most = 0;
+	double shown[BIOQ_BANDS] = {}, max_count = 0;
 
 	for (unsigned band = 0; band < end; band++) {
 		shown[MAX(band, lowest)] += counts[band];
-		most = fmax(most, shown[MAX(band, lowest)]);
+		max_count = fmax(max_count, shown[MAX(band, lowest)]);
 	}
 	for (unsigned band = lowest; band < end; band++) {
 		if (shown[band] == 0)
 			continue;
-		unsigned shade = (unsigned)(log(shown[band]) / log(most + 1) * 4);
+		unsigned shade = (unsigned)(log(shown[band]) / log(max_count + 1) * 4);
 
 		put_glyph(bottom - (int)(band - lowest), column, shades[shade], ".:*#"[shade]);
 	}
@@ -310,7 +311,7 @@ static void draw_heat(const struct top_drive *drive, int row)
 	unsigned rows = MIN(MAX(LINES - 2 - row, 1), BIOQ_BANDS), end = rows;
 
 	for (int age = 0; age < columns; age++)
-		end = MAX(end, bands_used(drive->heat[age]));
+		end = MAX(end, bands_used(drive->heat_map[age]));
 	put(row, 0, A_BOLD, "  UP-TO requests by total time, the latest at the right");
 
 	int bottom = row + (int)rows;
@@ -322,7 +323,7 @@ static void draw_heat(const struct top_drive *drive, int row)
 		    end_ns == BIOQ_NEVER ? "inf" : bioq_format_duration(end_ns).text);
 	}
 	for (int age = 0; age < columns; age++)
-		draw_heat_column(drive->heat[age], end - rows, end, bottom, COLS - 1 - age);
+		draw_heat_column(drive->heat_map[age], end - rows, end, bottom, COLS - 1 - age);
 }
 
 static void draw_drive(struct top *top, const struct top_drive *drive)
@@ -339,10 +340,10 @@ static void draw_drive(struct top *top, const struct top_drive *drive)
 void top_draw(struct top *top)
 {
 	erase();
-	if (*top->trouble.text)
-		put(0, 0, A_BOLD, "%s", top->trouble.text);
-	else if (top->opened && top->drive_count)
-		draw_drive(top, top->drives[top->selected]);
+	if (*top->error.text)
+		put(0, 0, A_BOLD, "%s", top->error.text);
+	else if (top->detail_view && top->drive_count)
+		draw_drive(top, &top->drives[top->selected]);
 	else
 		draw_list(top);
 	refresh();

@@ -6,8 +6,8 @@
 #include "ctl/live/query.h"
 #include "lib/stats/trace.h"
 
-#define LINE_FOR_PEOPLE "%-15s %-8s %-8s %-7s %14s %5s %7s %8s %7s %s\n"
-#define LINE_FOR_SCRIPTS "%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\n"
+#define ALIGNED_FORMAT "%-15s %-8s %-8s %-7s %14s %5s %7s %8s %7s %s\n"
+#define TABBED_FORMAT "%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\n"
 
 struct trace {
 	struct query *query;
@@ -50,8 +50,8 @@ static void arm_stop(struct query *query)
 	setitimer(ITIMER_REAL, &duration, nullptr);
 }
 
-/* The longest part of the wait, whether it was in a stream, and how it failed. */
-static const char *notes_on(char notes[256], const struct bioq_trace_line *line)
+/* The NOTES column: stream membership, the main cause of the wait, and any error. */
+static const char *format_notes(char notes[256], const struct bioq_trace_line *line)
 {
 	const struct bioq_timing *timing = &line->record.timing;
 	enum bioq_cause longest = 0;
@@ -79,16 +79,18 @@ static void print_request(const struct ctl_options *options, const struct bioq_t
 	char offset[24], notes[256];
 
 	snprintf(offset, sizeof(offset), "%" PRIu64, record->offset);
-	printf(options->no_headings ? LINE_FOR_SCRIPTS : LINE_FOR_PEOPLE,
-	       cell_of_instant(options, record->timing.arrived_ns).text, line->drive, line->export,
-	       bioq_op_name(record->op), offset, cell_of_bytes(options, record->bytes).text,
+	printf(options->no_headings ? TABBED_FORMAT : ALIGNED_FORMAT,
+	       cell_of_timestamp(options, record->timing.arrived_ns).text, line->drive,
+	       line->export, bioq_op_name(record->op), offset,
+	       cell_of_bytes(options, record->bytes).text,
 	       cell_of_duration(options, bioq_queue_ns(record)).text,
 	       cell_of_duration(options, bioq_drive_ns(record)).text,
-	       cell_of_duration(options, bioq_total_ns(record)).text, notes_on(notes, line));
+	       cell_of_duration(options, bioq_total_ns(record)).text, format_notes(notes, line));
 }
 
-/* JSON is passed on unread, so that it keeps up with a fast drive.  Only a loss ends in a digit. */
-static bool may_be_loss(const char *text, size_t length)
+/* With --json, requests are copied without parsing, to keep up with a fast drive.  Only a line that
+ * reports dropped requests has a digit before its closing brace. */
+static bool may_report_drops(const char *text, size_t length)
 {
 	return length < 3 || (text[length - 3] >= '0' && text[length - 3] <= '9');
 }
@@ -100,7 +102,7 @@ static int print_line(struct trace *trace, const char *text, size_t length)
 	struct bioq_error error;
 
 	line.dropped = 0;
-	if ((!options->json || may_be_loss(text, length)) &&
+	if ((!options->json || may_report_drops(text, length)) &&
 	    bioq_trace_read(&line, text, length, &error))
 		return ctl_fail("cannot read bioqd's trace: %s", error.text);
 	trace->dropped += line.dropped;
@@ -162,7 +164,7 @@ static int run(struct query *query)
 	if (begin(query))
 		return 1;
 	if (!query->options->json && !query->options->no_headings)
-		printf(LINE_FOR_PEOPLE, "TIME", "DRIVE", "EXPORT", "OP", "OFFSET", "SIZE", "QUEUE",
+		printf(ALIGNED_FORMAT, "TIME", "DRIVE", "EXPORT", "OP", "OFFSET", "SIZE", "QUEUE",
 		       "IN-DRIVE", "TOTAL", "NOTES");
 
 	int status = follow(&trace);

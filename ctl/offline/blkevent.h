@@ -10,7 +10,7 @@
 #include "lib/stats/record.h"
 
 struct blk_event {
-	char action; /* Q: queued, D: sent to the drive, C: completed; 0: nothing that matters */
+	char action; /* Q: queued, D: sent to the drive, C: completed; 0: any other line */
 	uint32_t major, minor;
 	uint64_t time_ns;
 	enum bioq_op op;
@@ -22,6 +22,6 @@ struct blk_event {
 	char process[BIOQ_NAME_SIZE];
 };
 
-/* Returns 0 or -EINVAL.  Messages, the summary and SCSI commands are read, with action 0. */
+/* Returns 0 or -EINVAL.  Messages, the summary and SCSI commands are accepted, with action 0. */
 [[nodiscard]] int blk_event_parse(struct blk_event *event, const char *line,
 				  struct bioq_error *error);

@@ -4,11 +4,11 @@
 
 #include "ctl/alloc.h"
 
-/* Far above any kernel's queues.  Past it the oldest is given up: its C event was lost. */
+/* Far above any kernel's queues.  Past it the oldest is dropped: its C event was lost. */
 constexpr uint32_t PENDING_MAX = 1 << 17;
 
 struct pending {
-	RB_ENTRY(pending) by_place;
+	RB_ENTRY(pending) by_offset;
 	TAILQ_ENTRY(pending) by_age;
 	uint64_t device;
 	enum bioq_op op;
@@ -17,11 +17,11 @@ struct pending {
 
 	/* A flush counts as one byte at offset 0. */
 	uint64_t bytes;
-	uint64_t unsent_bytes;
+	uint64_t undispatched_bytes;
 	uint64_t unfinished_bytes;
 
 	uint64_t arrived_ns;
-	uint64_t sent_ns;
+	uint64_t dispatched_ns;
 	int error;
 	bool fua;
 	char process[BIOQ_NAME_SIZE];
@@ -30,19 +30,19 @@ struct pending {
 struct blk_pairer {
 	blk_finished_fn *finished;
 	void *context;
-	RB_HEAD(places, pending) places;
-	TAILQ_HEAD(, pending) ages;
-	uint64_t begun, ended, given_up;
+	RB_HEAD(tree, pending) tree;
+	TAILQ_HEAD(, pending) list;
+	uint64_t begun, ended, dropped;
 	uint64_t longest_bytes[BIOQ_OP_COUNT];
 	bool has_queue_events;
 };
 
-static int compare_places(const struct pending *a, const struct pending *b)
+static int compare_offsets(const struct pending *a, const struct pending *b)
 {
 	return compare_u64(a->device, b->device) ?: compare_u64(a->op, b->op) ?: compare_u64(a->offset, b->offset) ?: compare_u64(a->serial, b->serial);
 }
 
-BIOQ_TREE(places, pending, by_place, compare_places)
+BIOQ_TREE(tree, pending, by_offset, compare_offsets)
 
 struct blk_pairer *blk_pairer_new(blk_finished_fn *finished, void *context)
 {
@@ -50,7 +50,7 @@ struct blk_pairer *blk_pairer_new(blk_finished_fn *finished, void *context)
 
 	pairer->finished = finished;
 	pairer->context = context;
-	TAILQ_INIT(&pairer->ages);
+	TAILQ_INIT(&pairer->list);
 	return pairer;
 }
 
@@ -58,7 +58,7 @@ void blk_pairer_free(struct blk_pairer *pairer)
 {
 	struct pending *pending, *next;
 
-	TAILQ_FOREACH_SAFE(pending, &pairer->ages, by_age, next)
+	TAILQ_FOREACH_SAFE(pending, &pairer->list, by_age, next)
 		free(pending);
 	free(pairer);
 }
@@ -73,10 +73,10 @@ static uint64_t device_of(const struct blk_event *event)
 	return (uint64_t)event->major << 32 | event->minor;
 }
 
-static void forget(struct blk_pairer *pairer, struct pending *pending)
+static void remove_pending(struct blk_pairer *pairer, struct pending *pending)
 {
-	RB_REMOVE(places, &pairer->places, pending);
-	TAILQ_REMOVE(&pairer->ages, pending, by_age);
+	RB_REMOVE(tree, &pairer->tree, pending);
+	TAILQ_REMOVE(&pairer->list, pending, by_age);
 	free(pending);
 }
 
@@ -92,32 +92,32 @@ static void begin(struct blk_pairer *pairer, const struct blk_event *event, enum
 		.offset = is_flush ? 0 : event->offset,
 		.serial = ++pairer->begun,
 		.bytes = bytes,
-		.unsent_bytes = bytes,
+		.undispatched_bytes = bytes,
 		.unfinished_bytes = bytes,
 		.arrived_ns = event->time_ns,
-		.sent_ns = event->time_ns,
+		.dispatched_ns = event->time_ns,
 		.fua = event->fua && !is_flush,
 	};
 	memcpy(pending->process, event->process, sizeof(pending->process));
-	RB_INSERT(places, &pairer->places, pending);
-	TAILQ_INSERT_TAIL(&pairer->ages, pending, by_age);
+	RB_INSERT(tree, &pairer->tree, pending);
+	TAILQ_INSERT_TAIL(&pairer->list, pending, by_age);
 	pairer->longest_bytes[op] = MAX(pairer->longest_bytes[op], bytes);
 
-	if (blk_pairer_unfinished(pairer) - pairer->given_up > PENDING_MAX) {
-		forget(pairer, TAILQ_FIRST(&pairer->ages));
-		pairer->given_up++;
+	if (blk_pairer_unfinished(pairer) - pairer->dropped > PENDING_MAX) {
+		remove_pending(pairer, TAILQ_FIRST(&pairer->list));
+		pairer->dropped++;
 	}
 }
 
 static int finish(struct blk_pairer *pairer, struct pending *pending, const struct blk_event *event)
 {
-	uint64_t completed_ns = MAX(event->time_ns, pending->sent_ns);
+	uint64_t completed_ns = MAX(event->time_ns, pending->dispatched_ns);
 	struct bioq_record record = {
 		.op = pending->op,
 		.error = pending->error,
 		.offset = pending->offset,
 		.bytes = pending->op == BIOQ_OP_FLUSH ? 0 : pending->bytes,
-		.timing = { pending->arrived_ns, pending->sent_ns, completed_ns },
+		.timing = { pending->arrived_ns, pending->dispatched_ns, completed_ns },
 		.flags = pending->fua ? BIOQ_REQ_FUA : 0,
 	};
 	char device[24];
@@ -126,7 +126,7 @@ static int finish(struct blk_pairer *pairer, struct pending *pending, const stru
 
 	int code = pairer->finished(pairer->context, device, pending->process, &record);
 
-	forget(pairer, pending);
+	remove_pending(pairer, pending);
 	pairer->ended++;
 	return code;
 }
@@ -136,9 +136,9 @@ static int cover(struct blk_pairer *pairer, struct pending *pending, const struc
 		 uint64_t bytes)
 {
 	if (event->action == 'D') {
-		if (pending->unsent_bytes == pending->bytes)
-			pending->sent_ns = MAX(event->time_ns, pending->arrived_ns);
-		pending->unsent_bytes -= MIN(bytes, pending->unsent_bytes);
+		if (pending->undispatched_bytes == pending->bytes)
+			pending->dispatched_ns = MAX(event->time_ns, pending->arrived_ns);
+		pending->undispatched_bytes -= MIN(bytes, pending->undispatched_bytes);
 		return 0;
 	}
 	pending->error = pending->error ?: event->error;
@@ -146,27 +146,29 @@ static int cover(struct blk_pairer *pairer, struct pending *pending, const struc
 	return pending->unfinished_bytes ? 0 : finish(pairer, pending, event);
 }
 
-static struct pending *first_from(struct blk_pairer *pairer, const struct blk_event *event,
-				  enum bioq_op op, uint64_t offset)
+static struct pending *find_first_from(struct blk_pairer *pairer, const struct blk_event *event,
+				       enum bioq_op op, uint64_t offset)
 {
 	struct pending key = { .device = device_of(event), .op = op, .offset = offset };
 
-	return RB_NFIND(places, &pairer->places, &key);
+	return RB_NFIND(tree, &pairer->tree, &key);
 }
 
-static bool is_of(const struct pending *pending, const struct blk_event *event, enum bioq_op op)
+static bool is_same_device_and_op(const struct pending *pending, const struct blk_event *event,
+				  enum bioq_op op)
 {
 	return pending && pending->device == device_of(event) && pending->op == op;
 }
 
-/* A request just as large as the event, at its place, is surely the one meant. */
+/* A request with the event's exact offset and size is the best match. */
 static struct pending *find_exact(struct blk_pairer *pairer, const struct blk_event *event)
 {
-	struct pending *each = first_from(pairer, event, event->op, event->offset);
+	struct pending *each = find_first_from(pairer, event, event->op, event->offset);
 
-	for (; is_of(each, event, event->op) && each->offset == event->offset;
-	     each = RB_NEXT(places, &pairer->places, each))
-		if (each->bytes == event->bytes && (event->action == 'C' || each->unsent_bytes))
+	for (; is_same_device_and_op(each, event, event->op) && each->offset == event->offset;
+	     each = RB_NEXT(tree, &pairer->tree, each))
+		if (each->bytes == event->bytes &&
+		    (event->action == 'C' || each->undispatched_bytes))
 			return each;
 	return nullptr;
 }
@@ -181,13 +183,14 @@ static int cover_range(struct blk_pairer *pairer, const struct blk_event *event)
 
 	if (each)
 		return cover(pairer, each, event, event->bytes);
-	for (each = first_from(pairer, event, event->op, from - back_bytes);
-	     !code && from < end && is_of(each, event, event->op) && each->offset < end;
+	for (each = find_first_from(pairer, event, event->op, from - back_bytes);
+	     !code && from < end && is_same_device_and_op(each, event, event->op) &&
+	     each->offset < end;
 	     each = next) {
 		uint64_t to = MIN(end, each->offset + each->bytes);
 
-		next = RB_NEXT(places, &pairer->places, each);
-		if (to <= from || (event->action == 'D' && !each->unsent_bytes))
+		next = RB_NEXT(tree, &pairer->tree, each);
+		if (to <= from || (event->action == 'D' && !each->undispatched_bytes))
 			continue;
 		code = cover(pairer, each, event, to - MAX(from, each->offset));
 		from = to;
@@ -195,18 +198,19 @@ static int cover_range(struct blk_pairer *pairer, const struct blk_event *event)
 	return code;
 }
 
-/* One flush serves all that waited when it was sent.  md and dm send none of their own: there
- * the write that asked for it completes, with its flag still on. */
+/* One flush completes all that were queued when it was dispatched.  md and dm trace no flush of
+ * their own: there the write completes with its preflush flag still set. */
 static int cover_flushes(struct blk_pairer *pairer, const struct blk_event *event)
 {
-	struct pending *each = first_from(pairer, event, BIOQ_OP_FLUSH, 0), *next;
+	struct pending *each = find_first_from(pairer, event, BIOQ_OP_FLUSH, 0), *next;
 	int code = 0;
 
-	if (event->action == 'C' && event->op == BIOQ_OP_WRITE && is_of(each, event, BIOQ_OP_FLUSH))
+	if (event->action == 'C' && event->op == BIOQ_OP_WRITE &&
+	    is_same_device_and_op(each, event, BIOQ_OP_FLUSH))
 		return cover(pairer, each, event, 1);
-	for (; !code && is_of(each, event, BIOQ_OP_FLUSH); each = next) {
-		next = RB_NEXT(places, &pairer->places, each);
-		if (event->action == 'D' || !each->unsent_bytes)
+	for (; !code && is_same_device_and_op(each, event, BIOQ_OP_FLUSH); each = next) {
+		next = RB_NEXT(tree, &pairer->tree, each);
+		if (event->action == 'D' || !each->undispatched_bytes)
 			code = cover(pairer, each, event, 1);
 	}
 	return code;

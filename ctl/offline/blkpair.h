@@ -1,8 +1,8 @@
 /* blkpair.h - joins blkparse's events into requests.
  *
- * A request is what a Q event asked for.  It is sent when D events have covered its range, and
- * complete when C events have.  Going by ranges makes merges and splits need no events of their
- * own: one C may finish several requests, and one request may take several Cs.
+ * A request starts with a Q event.  It is dispatched at the first D event in its range, and
+ * complete when C events have covered the range.  Matching by range handles merges and splits
+ * without their events: one C may finish several requests, and one request may take several Cs.
  */
 #pragma once
 

@@ -5,7 +5,7 @@
 
 #include "lib/stats/format.h"
 
-/* The plot, within a picture of 1040 by 340. */
+/* The plot, within an image of 1040 by 340. */
 constexpr int LEFT = 90;
 constexpr int TOP = 12;
 constexpr int WIDTH = 920;
@@ -16,9 +16,9 @@ struct frame {
 	double left, right, bottom, top;
 };
 
-/* A cell has the last colour whose `least` it reaches. */
+/* A cell gets the last colour whose threshold its weight reaches. */
 struct shade {
-	uint64_t least;
+	uint64_t threshold;
 	const char *colour;
 };
 
@@ -26,13 +26,13 @@ constexpr int SHADES = 6;
 
 static const struct {
 	const char *name, *colour;
-} classes[SURVEY_CLASS_COUNT] = {
+} classes[SUMMARY_CLASS_COUNT] = {
 	{ "reads up to 64K", "#d55e00" },  { "larger reads", "#0072b2" },
 	{ "writes up to 64K", "#cc79a7" }, { "larger writes", "#009e73" },
 	{ "flushes", "#e69f00" },	   { "trim, zero, extents", "#666666" },
 };
 
-const char *chart_class_name(enum survey_class class)
+const char *chart_class_name(enum summary_class class)
 {
 	return classes[class].name;
 }
@@ -82,8 +82,9 @@ static void linear_ticks(FILE *out, const struct frame *frame, bool along_x, dou
 {
 	double low = (along_x ? frame->left : frame->bottom) / unit;
 	double high = (along_x ? frame->right : frame->top) / unit;
-	double least = (high - low) / (along_x ? 10 : 7), power = pow(10, floor(log10(least)));
-	double step = power * (least <= 2 * power ? 2 : least <= 5 * power ? 5 : 10);
+	double min_step = (high - low) / (along_x ? 10 : 7),
+	       power = pow(10, floor(log10(min_step)));
+	double step = power * (min_step <= 2 * power ? 2 : min_step <= 5 * power ? 5 : 10);
 
 	for (int i = 0; i < 12 && (ceil(low / step) + i) * step <= high; i++) {
 		double value = (ceil(low / step) + i) * step;
@@ -111,16 +112,16 @@ static double cell_start(const struct grid_axis *axis, uint64_t cell)
 	return ldexp((double)cell, (int)axis->shift);
 }
 
-static struct frame time_frame(const struct drive_survey *survey)
+static struct frame time_frame(const struct drive_summary *summary)
 {
-	const struct grid_axis *time = &survey->heat.x;
+	const struct grid_axis *time = &summary->heat.x;
 
 	return (struct frame){ .left = cell_start(time, time->first),
 			       .right = cell_start(time, time->last + 1) };
 }
 
-/* The cells with weights from `least` to below `limit`, as strokes along the rows. */
-static void stroke_cells(FILE *out, const struct grid *grid, uint64_t least, uint64_t limit)
+/* The cells with weights from `threshold` to below `limit`, as strokes along the rows. */
+static void stroke_cells(FILE *out, const struct grid *grid, uint64_t threshold, uint64_t limit)
 {
 	for (uint64_t row = grid->y.first; row <= grid->y.last; row++) {
 		uint64_t pen = 0, length = 0;
@@ -129,7 +130,7 @@ static void stroke_cells(FILE *out, const struct grid *grid, uint64_t least, uin
 			uint64_t column = grid->x.first + x;
 			uint32_t weight = column <= grid->x.last ? grid_cell(grid, column, row) : 0;
 
-			if (weight >= least && weight < limit) {
+			if (weight >= threshold && weight < limit) {
 				length++;
 				continue;
 			}
@@ -157,14 +158,14 @@ static void draw_cells(FILE *out, const struct grid *grid, const struct frame *f
 		-height);
 	for (int i = 0; i < SHADES; i++) {
 		fprintf(out, "<path stroke='%s' d='", shades[i].colour);
-		stroke_cells(out, grid, shades[i].least,
-			     i + 1 < SHADES ? shades[i + 1].least : UINT64_MAX);
+		stroke_cells(out, grid, shades[i].threshold,
+			     i + 1 < SHADES ? shades[i + 1].threshold : UINT64_MAX);
 		fputs("'/>\n", out);
 	}
 	fputs("</g>\n", out);
 }
 
-static uint32_t heaviest_cell(const struct grid *grid)
+static uint32_t max_weight(const struct grid *grid)
 {
 	uint32_t most = 0;
 
@@ -174,28 +175,28 @@ static uint32_t heaviest_cell(const struct grid *grid)
 	return most;
 }
 
-void chart_heat(FILE *out, const struct drive_survey *survey)
+void chart_heat(FILE *out, const struct drive_summary *summary)
 {
-	const struct grid *grid = &survey->heat;
+	const struct grid *grid = &summary->heat;
 	struct shade shades[SHADES] = { { 1, "#7fb8dc" }, { 0, "#5699cf" }, { 0, "#3b77bc" },
 					{ 0, "#3054a3" }, { 0, "#2b317d" }, { 0, "#14113f" } };
-	double ratio = fmax(2, round(pow(heaviest_cell(grid), 1.0 / SHADES)));
-	struct frame frame = time_frame(survey);
+	double ratio = fmax(2, round(pow(max_weight(grid), 1.0 / SHADES)));
+	struct frame frame = time_frame(summary);
 
 	for (int i = 1; i < SHADES; i++)
-		shades[i].least = shades[i - 1].least * (uint64_t)ratio;
-	frame.bottom = floor(cell_start(&grid->y, grid->y.first) / SURVEY_ROWS_PER_DECADE);
-	frame.top = ceil(cell_start(&grid->y, grid->y.last + 1) / SURVEY_ROWS_PER_DECADE);
+		shades[i].threshold = shades[i - 1].threshold * (uint64_t)ratio;
+	frame.bottom = floor(cell_start(&grid->y, grid->y.first) / SUMMARY_ROWS_PER_DECADE);
+	frame.top = ceil(cell_start(&grid->y, grid->y.last + 1) / SUMMARY_ROWS_PER_DECADE);
 
 	begin(out, "Heat map of latency over time");
 	linear_ticks(out, &frame, true, NS_PER_S, "s");
 	latency_ticks(out, &frame);
-	draw_cells(out, grid, &frame, 1.0 / SURVEY_ROWS_PER_DECADE, shades, "cells");
+	draw_cells(out, grid, &frame, 1.0 / SUMMARY_ROWS_PER_DECADE, shades, "cells");
 	end(out);
 	fprintf(out, "Requests in %s, at least: ",
 		bioq_format_duration(UINT64_C(1) << grid->x.shift).text);
 	for (int i = 0; i < SHADES; i++)
-		legend(out, shades[i].colour, bioq_format_count((double)shades[i].least).text);
+		legend(out, shades[i].colour, bioq_format_count((double)shades[i].threshold).text);
 	fputs("</p>\n", out);
 }
 
@@ -211,11 +212,11 @@ static void offset_ticks(FILE *out, const struct frame *frame)
 	linear_ticks(out, frame, false, pow(1024, (double)unit + 1), suffixes[unit]);
 }
 
-static void draw_waits(FILE *out, const struct drive_survey *survey, const struct trace *trace,
+static void draw_waits(FILE *out, const struct drive_summary *summary, const struct trace *trace,
 		       const struct frame *frame)
 {
-	for (unsigned i = 0; i < survey->slow_count; i++) {
-		const struct bioq_record *record = &survey->slowest[i].record;
+	for (unsigned i = 0; i < summary->slow_count; i++) {
+		const struct bioq_record *record = &summary->slowest[i].record;
 		double from = x_of(frame, (double)trace_time_ns(trace, record->timing.arrived_ns));
 		double to = x_of(frame, (double)trace_time_ns(trace, record->timing.completed_ns));
 
@@ -227,14 +228,14 @@ static void draw_waits(FILE *out, const struct drive_survey *survey, const struc
 	}
 }
 
-void chart_offsets(FILE *out, const struct drive_survey *survey, const struct trace *trace)
+void chart_offsets(FILE *out, const struct drive_summary *summary, const struct trace *trace)
 {
 	static const struct shade shades[SHADES] = {
 		{ 1, "#8896a6" },      { 10000, "#3d8bc9" },   { 50000, "#27a376" },
 		{ 200000, "#e9a400" }, { 1000000, "#d62f28" }, { 5000000, "#6a1478" },
 	};
-	const struct grid *grid = &survey->offsets;
-	struct frame frame = time_frame(survey);
+	const struct grid *grid = &summary->offsets;
+	struct frame frame = time_frame(summary);
 
 	frame.bottom = cell_start(&grid->y, grid->y.first - MIN(grid->y.first, 2));
 	frame.top = cell_start(&grid->y, grid->y.last + 3);
@@ -242,13 +243,13 @@ void chart_offsets(FILE *out, const struct drive_survey *survey, const struct tr
 	begin(out, "Offset against time");
 	linear_ticks(out, &frame, true, NS_PER_S, "s");
 	offset_ticks(out, &frame);
-	draw_waits(out, survey, trace, &frame);
+	draw_waits(out, summary, trace, &frame);
 	draw_cells(out, grid, &frame, 1, shades, "dots");
 	end(out);
 	fputs("The slowest request at a point took at least: ", out);
 	for (int i = 0; i < SHADES; i++)
 		legend(out, shades[i].colour,
-		       bioq_format_duration(i ? shades[i].least * NS_PER_US : 0).text);
+		       bioq_format_duration(i ? shades[i].threshold * NS_PER_US : 0).text);
 	fputs("</p>\n", out);
 }
 
@@ -257,7 +258,7 @@ static double decades(uint64_t ns)
 	return log10((double)MAX(ns, NS_PER_US));
 }
 
-/* Along x are nines: 1 is the 90th percentile, and 2 the 99th.  A curve ends at its slowest. */
+/* x counts nines: 1 is the 90th percentile, and 2 the 99th.  A curve ends at the maximum. */
 static void draw_curve(FILE *out, const struct frame *frame, const struct bioq_histogram *latency,
 		       const char *colour)
 {
@@ -276,9 +277,9 @@ static void draw_curve(FILE *out, const struct frame *frame, const struct bioq_h
 	fprintf(out, "'/><circle cx='%.1f' cy='%.1f' r='3.5' fill='%s'/>\n", x, y, colour);
 }
 
-void chart_percentiles(FILE *out, const struct drive_survey *survey)
+void chart_percentiles(FILE *out, const struct drive_summary *summary)
 {
-	const struct bioq_histogram *all = &survey->all.latency;
+	const struct bioq_histogram *all = &summary->all.latency;
 	struct frame frame = { .right = fmax(2, ceil(log10(2 * (double)all->count))),
 			       .bottom = floor(decades(bioq_histogram_percentile(all, 0))),
 			       .top = floor(decades(all->max_ns)) + 1 };
@@ -293,12 +294,12 @@ void chart_percentiles(FILE *out, const struct drive_survey *survey)
 		tick_x(out, x_of(&frame, nines), label);
 	}
 	latency_ticks(out, &frame);
-	for (int i = 0; i < SURVEY_CLASS_COUNT; i++)
-		if (survey->classes[i].latency.count)
-			draw_curve(out, &frame, &survey->classes[i].latency, classes[i].colour);
+	for (int i = 0; i < SUMMARY_CLASS_COUNT; i++)
+		if (summary->classes[i].latency.count)
+			draw_curve(out, &frame, &summary->classes[i].latency, classes[i].colour);
 	end(out);
-	for (int i = 0; i < SURVEY_CLASS_COUNT; i++)
-		if (survey->classes[i].latency.count)
+	for (int i = 0; i < SUMMARY_CLASS_COUNT; i++)
+		if (summary->classes[i].latency.count)
 			legend(out, classes[i].colour, classes[i].name);
 	fputs("</p>\n", out);
 }

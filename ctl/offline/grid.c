@@ -4,7 +4,7 @@
 
 static void combine(const struct grid *grid, uint32_t *cell, uint32_t weight)
 {
-	if (grid->keeps_most)
+	if (grid->keeps_max)
 		*cell = MAX(*cell, weight);
 	else if (ckd_add(cell, *cell, weight))
 		*cell = UINT32_MAX;

@@ -1,4 +1,4 @@
-/* grid.h - points gathered into a fixed number of cells, before their range is known.
+/* grid.h - a two-dimensional histogram of fixed size, whose range is not known in advance.
  *
  * When a point falls outside, the cells along that axis double in size, so between half and all
  * of them end up in use.  Points may come in any order.
@@ -16,9 +16,9 @@ struct grid_axis {
 	uint64_t first, last;
 };
 
-/* All zero is empty.  The caller may set `keeps_most` and the least shifts. */
+/* All zero is empty.  The caller may set `keeps_max` and the initial shifts. */
 struct grid {
-	bool keeps_most; /* a cell has its greatest weight, and not their sum */
+	bool keeps_max; /* a cell holds the greatest weight, and not the sum */
 	bool used;
 	struct grid_axis x, y;
 	uint32_t cells[GRID_COLUMNS][GRID_ROWS];

@@ -69,7 +69,7 @@ static unsigned find_source(struct trace_drive *drive, const char *name)
 	return source;
 }
 
-static bool is_chosen(struct input *input, const char *drive, const struct bioq_record *record)
+static bool is_selected(struct input *input, const char *drive, const struct bioq_record *record)
 {
 	struct trace *trace = input->trace;
 	const struct trace_options *options = &trace->options;
@@ -82,8 +82,8 @@ static bool is_chosen(struct input *input, const char *drive, const struct bioq_
 	return at_ns >= options->from_ns && at_ns < options->to_ns;
 }
 
-static int offer(struct input *input, const char *drive_name, const char *source,
-		 const char *behind, const struct bioq_record *record)
+static int add_request(struct input *input, const char *drive_name, const char *source,
+		       const char *behind, const struct bioq_record *record)
 {
 	if (record->bytes > TRACE_REQUEST_BYTES_MAX)
 		return bioq_fail(input->error, -EINVAL, "a request of %s is above the limit of %s",
@@ -91,7 +91,7 @@ static int offer(struct input *input, const char *drive_name, const char *source
 				 bioq_format_bytes(TRACE_REQUEST_BYTES_MAX).text);
 	if (!input->found++ && input->from_bioqctl)
 		input->trace->origin_ns = record->timing.arrived_ns;
-	if (!is_chosen(input, drive_name, record))
+	if (!is_selected(input, drive_name, record))
 		return 0;
 
 	struct trace_drive *drive = find_drive(input->trace, drive_name);
@@ -107,15 +107,15 @@ static int offer(struct input *input, const char *drive_name, const char *source
 	drive->requests++;
 	drive->first_ns = MIN(drive->first_ns, record->timing.arrived_ns);
 	drive->last_ns = MAX(drive->last_ns, record->timing.completed_ns);
-	drive->reach_bytes = MAX(drive->reach_bytes, record->offset + record->bytes);
+	drive->end_offset = MAX(drive->end_offset, record->offset + record->bytes);
 	input->trace->on_request(input->trace->context, &request);
 	return 0;
 }
 
-static int offer_paired(void *input, const char *device, const char *process,
-			const struct bioq_record *record)
+static int add_paired_request(void *input, const char *device, const char *process,
+			      const struct bioq_record *record)
 {
-	return offer(input, device, process, "", record);
+	return add_request(input, device, process, "", record);
 }
 
 static int fail_mixed(struct input *input)
@@ -136,7 +136,9 @@ static int read_bioqctl_line(struct input *input, const struct line *line)
 		return fail_mixed(input);
 	input->from_bioqctl = true;
 	input->dropped += read.dropped;
-	return read.dropped ? 0 : offer(input, read.drive, read.export, read.behind, &read.record);
+	return read.dropped
+		       ? 0
+		       : add_request(input, read.drive, read.export, read.behind, &read.record);
 }
 
 static int read_blkparse_line(struct input *input, const struct line *line)
@@ -165,7 +167,7 @@ static int read_line(struct input *input, const struct line *line)
 	if (strncmp(start, "TIME ", 5) == 0)
 		return bioq_fail(
 			input->error, -ENOTSUP,
-			"this is the table for people, whose figures are rounded; record with `bioqctl --json trace`");
+			"this is the human-readable table, whose values are rounded; record with `bioqctl --json trace`");
 
 	/* bioqctl's own messages get into a trace through 2>&1 or nohup. */
 	if (start == line->text + line->length || strncmp(start, "bioqctl: ", 9) == 0 ||
@@ -196,7 +198,7 @@ static int on_line(void *context, const struct line *line)
 	}
 	return bioq_fail(input->error, code, "%s:%" PRIu64 ": %s%s", trace_name(trace),
 			 line->number, input->error->text,
-			 code == -EINVAL && is_trace ? " (--skip-bad-lines goes on without it)"
+			 code == -EINVAL && is_trace ? " (--skip-bad-lines continues without it)"
 						     : "");
 }
 
@@ -204,7 +206,7 @@ static int fail_empty(struct input *input)
 {
 	const struct trace *trace = input->trace;
 	const char *name = trace_name(trace);
-	bool timed = trace->options.from_ns || trace->options.to_ns != BIOQ_NEVER;
+	bool has_time_range = trace->options.from_ns || trace->options.to_ns != BIOQ_NEVER;
 
 	if (!input->found && blk_pairer_unfinished(input->pairer))
 		return bioq_fail(input->error, -ENODATA,
@@ -216,7 +218,8 @@ static int fail_empty(struct input *input)
 		return bioq_fail(
 			input->error, -ENODATA,
 			"%s has no requests for drive \"%s\"%s; one of its drives is \"%s\"", name,
-			trace->options.drive, timed ? " at that time" : "", input->other_drive);
+			trace->options.drive, has_time_range ? " at that time" : "",
+			input->other_drive);
 	return bioq_fail(input->error, -ENODATA, "%s has no requests between --from and --to",
 			 name);
 }
@@ -240,7 +243,7 @@ static void note_losses(struct input *input)
 
 int trace_read(struct trace *trace, struct bioq_error *error)
 {
-	struct input input = { trace, error, .pairer = blk_pairer_new(offer_paired, &input) };
+	struct input input = { trace, error, .pairer = blk_pairer_new(add_paired_request, &input) };
 	int code = lines_read(trace->options.path, trace_name(trace), on_line, &input, error);
 
 	if (code == 0 && !trace->requests)

@@ -1,4 +1,4 @@
-/* input.h - reads a trace, bioqctl's or blkparse's, once through and in bounded memory. */
+/* input.h - reads a trace, bioqctl's or blkparse's, in one pass and in bounded memory. */
 #pragma once
 
 #include "lib/settings/settings.h"
@@ -9,7 +9,7 @@ constexpr int TRACE_SOURCES_MAX = 256; /* of one drive; any more share the last 
 constexpr int TRACE_NOTES_MAX = 16;
 constexpr int TRACE_NOTE_SIZE = 512;
 
-/* Neither NBD nor Linux can ask for more at once. */
+/* Neither NBD nor Linux has larger requests. */
 constexpr uint64_t TRACE_REQUEST_BYTES_MAX = 4 * GIB;
 
 struct trace_options {
@@ -20,14 +20,14 @@ struct trace_options {
 	bool skip_bad_lines;
 };
 
-/* A source is whoever asked: an export in bioqctl's trace, a process in blkparse's. */
+/* A source issues requests: an export in bioqctl's trace, a process in blkparse's. */
 struct trace_drive {
 	char name[BIOQ_NAME_SIZE];
 	unsigned index;
 	uint64_t requests;
 	uint64_t first_ns; /* the first arrival */
 	uint64_t last_ns;  /* the last completion */
-	uint64_t reach_bytes;
+	uint64_t end_offset;
 	unsigned source_count;
 	char sources[TRACE_SOURCES_MAX][BIOQ_NAME_SIZE];
 };
@@ -47,11 +47,11 @@ struct trace {
 
 	bool from_blkparse;
 	uint64_t requests;
-	uint64_t origin_ns; /* what people are shown as time 0 */
+	uint64_t origin_ns; /* shown as time 0 */
 	unsigned drive_count;
 	struct trace_drive *drives[TRACE_DRIVES_MAX];
 
-	/* What the reader of a result should know of its trace. */
+	/* Warnings about the trace, printed with the result. */
 	unsigned note_count;
 	char notes[TRACE_NOTES_MAX][TRACE_NOTE_SIZE];
 };
@@ -65,7 +65,7 @@ void trace_note(struct trace *trace, const char *format, ...) PRINTF_LIKE(2, 3);
 /* The path, or "standard input". */
 const char *trace_name(const struct trace *trace);
 
-/* A time of the trace's clock, as people are shown it. */
+/* Converts from the trace's clock to the time that is shown. */
 static inline uint64_t trace_time_ns(const struct trace *trace, uint64_t ns)
 {
 	return MAX(ns, trace->origin_ns) - trace->origin_ns;

@@ -110,8 +110,8 @@ static void do_nothing(int number)
 {
 }
 
-/* Ctrl-C is how a live trace ends.  It stops the program that writes the pipe, and what that has
- * written is still wanted.  A second Ctrl-C stops this one. */
+/* Ctrl-C is how a live trace ends.  It stops the program that writes the pipe, whose output we
+ * still have to read.  A second Ctrl-C stops this program too. */
 static void ignore_one_interrupt(struct sigaction *before)
 {
 	struct sigaction once = { .sa_handler = do_nothing, .sa_flags = SA_RESETHAND | SA_RESTART };

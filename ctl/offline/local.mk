@@ -3,11 +3,11 @@ noinst_LIBRARIES += ctl/offline/liboffline.a
 ctl_offline_liboffline_a_SOURCES = \
 	ctl/offline/blkevent.c ctl/offline/blkevent.h ctl/offline/blkpair.c ctl/offline/blkpair.h \
 	ctl/offline/chart.c ctl/offline/chart.h ctl/offline/grid.c ctl/offline/grid.h \
-	ctl/offline/input.c ctl/offline/input.h ctl/offline/lines.c ctl/offline/lines.h \
-	ctl/offline/outcome.c ctl/offline/outcome.h ctl/offline/page.c ctl/offline/page.h \
-	ctl/offline/plan.c ctl/offline/plan.h ctl/offline/player.c ctl/offline/player.h \
-	ctl/offline/replay.c ctl/offline/replay.h ctl/offline/survey.c ctl/offline/survey.h \
-	ctl/offline/report.css ctl/offline/timers.h
+	ctl/offline/html.c ctl/offline/html.h ctl/offline/input.c ctl/offline/input.h \
+	ctl/offline/lines.c ctl/offline/lines.h ctl/offline/plan.c ctl/offline/plan.h \
+	ctl/offline/player.c ctl/offline/player.h ctl/offline/replay.c ctl/offline/replay.h \
+	ctl/offline/replay_stats.c ctl/offline/replay_stats.h ctl/offline/report.css \
+	ctl/offline/summary.c ctl/offline/summary.h ctl/offline/timers.h
 
 ctl_bioqctl_SOURCES += ctl/offline/arguments.c ctl/offline/arguments.h \
 	ctl/offline/replay_command.c ctl/offline/report_command.c \

@@ -1,15 +1,15 @@
-/* plan.h - works out from recorded requests what made their senders send them.
+/* plan.h - infers what each recorded request was waiting for before it was issued.
  *
- * A scrub sends its next read when an earlier one is answered, so on a slower or faster drive it
- * keeps its depth and not its timetable.  People keep their timetable.  The plan therefore puts
- * each request in a lane, where requests go in order, and gives it up to three conditions:
+ * A scrub is closed-loop: it issues a read when an earlier one completes, so on a slower or faster
+ * drive it keeps its queue depth and not its timing.  Interactive load is open-loop and keeps its
+ * timing.  So each request joins a sequence, which is issued in order, with up to three conditions:
  *
- *   depth      no more of the lane is outstanding than was in the recording
- *   pause_ns   then its sender thinks for as long as it did in the recording
- *   clock_ns   it is not earlier than in the recording
+ *   depth          no more of the sequence is in flight than was in the recording
+ *   think_time_ns  then the client pauses for as long as it did in the recording
+ *   earliest_ns    the request is not issued earlier than in the recording
  *
- * A stream is a lane with the first two.  A sender's scattered requests are a lane with the last,
- * and those that came right after an answer have all three.  docs/replay.md has the reasons.
+ * A stream has the first two.  A client's scattered requests have the last, and those that came
+ * right after a completion have all three.  docs/replay.md has the reasons.
  */
 #pragma once
 
@@ -44,14 +44,14 @@ struct recorded {
 };
 
 struct plan_step {
-	uint64_t clock_ns; /* since the first arrival; 0 in a stream, but for its start */
-	uint64_t pause_ns;
+	uint64_t earliest_ns; /* since the first arrival; 0 in a stream, but for its start */
+	uint64_t think_time_ns;
 	uint32_t depth; /* PLAN_NONE: any */
-	uint32_t next;	/* in its lane */
+	uint32_t next;	/* in its sequence */
 	enum plan_kind kind;
 };
 
-struct plan_lane {
+struct plan_sequence {
 	uint32_t first, last;
 	uint64_t began_ns, ended_ns; /* in the recording */
 };
@@ -64,14 +64,14 @@ struct plan_run {
 	uint32_t count;
 	uint32_t forward_count; /* of requests that lay beyond all the earlier ones */
 	uint32_t last;
-	uint32_t lane;
+	uint32_t sequence;
 };
 
 struct plan {
 	const struct recorded *requests;
-	struct plan_step steps[PLAN_STEPS_MAX]; /* one for each request */
-	struct plan_lane lanes[PLAN_STEPS_MAX]; /* in the order of their first requests */
-	uint32_t step_count, lane_count;
+	struct plan_step steps[PLAN_STEPS_MAX];		/* one for each request */
+	struct plan_sequence sequences[PLAN_STEPS_MAX]; /* in the order of their first requests */
+	uint32_t step_count, sequence_count;
 
 	/* Working space. */
 	struct plan_run runs[PLAN_STEPS_MAX];

@@ -4,42 +4,43 @@
 
 #include "ctl/alloc.h"
 
-struct lane_state {
+struct sequence_state {
 	uint32_t next; /* step */
-	uint32_t outstanding;
-	bool timed; /* its next step has met the depth, and waits for its time */
+	uint32_t inflight;
+	bool scheduled; /* its next step is within the depth, and has a timer */
 	uint64_t began_ns, ended_ns;
 };
 
-struct flight {
+struct replay_request {
 	struct bioq_req req;
-	uint32_t step, lane;
+	uint32_t step, sequence;
 };
 
 struct playback {
 	const struct plan *plan;
 	uint64_t start_ns;
-	uint32_t unanswered;
+	uint32_t incomplete;
 	struct timers timers;
-	uint32_t lane_count;
-	struct lane_state lanes[] COUNTED_BY(lane_count);
+	uint32_t sequence_count;
+	struct sequence_state sequences[] COUNTED_BY(sequence_count);
 };
 
-static void time_next_step(struct player *player, uint32_t number)
+static void schedule_next_step(struct player *player, uint32_t number)
 {
 	struct playback *playback = player->playback;
-	struct lane_state *lane = &playback->lanes[number];
+	struct sequence_state *sequence = &playback->sequences[number];
 
-	if (lane->timed || lane->next == PLAN_NONE)
+	if (sequence->scheduled || sequence->next == PLAN_NONE)
 		return;
 
-	const struct plan_step *step = &playback->plan->steps[lane->next];
+	const struct plan_step *step = &playback->plan->steps[sequence->next];
 
-	if (lane->outstanding > step->depth)
+	if (sequence->inflight > step->depth)
 		return;
-	lane->timed = true;
+	sequence->scheduled = true;
 	timers_add(&playback->timers,
-		   MAX(player->sim->now_ns + step->pause_ns, playback->start_ns + step->clock_ns),
+		   MAX(player->sim->now_ns + step->think_time_ns,
+		       playback->start_ns + step->earliest_ns),
 		   number);
 }
 
@@ -58,67 +59,68 @@ static struct bioq_req request_for(const struct player *player, const struct rec
 	return req;
 }
 
-static void send_next_step(struct player *player, uint32_t number)
+static void issue_next_step(struct player *player, uint32_t number)
 {
 	struct playback *playback = player->playback;
-	struct lane_state *lane = &playback->lanes[number];
-	struct flight *flight = xcalloc(1, sizeof(*flight));
+	struct sequence_state *sequence = &playback->sequences[number];
+	struct replay_request *request = xcalloc(1, sizeof(*request));
 
-	flight->req = request_for(player, &playback->plan->requests[lane->next]);
-	flight->step = lane->next;
-	flight->lane = number;
-	lane->next = playback->plan->steps[lane->next].next;
-	lane->began_ns = MIN(lane->began_ns, player->sim->now_ns);
-	lane->outstanding++;
-	lane->timed = false;
-	bioq_sched_submit(player->sim->sched, &flight->req, player->sim->now_ns);
-	time_next_step(player, number);
+	request->req = request_for(player, &playback->plan->requests[sequence->next]);
+	request->step = sequence->next;
+	request->sequence = number;
+	sequence->next = playback->plan->steps[sequence->next].next;
+	sequence->began_ns = MIN(sequence->began_ns, player->sim->now_ns);
+	sequence->inflight++;
+	sequence->scheduled = false;
+	bioq_sched_submit(player->sim->sched, &request->req, player->sim->now_ns);
+	schedule_next_step(player, number);
 }
 
-static void answered(void *context, struct bioq_req *req)
+static void on_completion(void *context, struct bioq_req *req)
 {
 	struct player *player = context;
 	struct playback *playback = player->playback;
-	struct flight *flight = container_of(req, struct flight, req);
-	struct lane_state *lane = &playback->lanes[flight->lane];
+	struct replay_request *request = container_of(req, struct replay_request, req);
+	struct sequence_state *sequence = &playback->sequences[request->sequence];
 
-	outcome_count(&player->outcome, playback->plan, flight->step,
-		      req->timing.completed_ns - req->timing.arrived_ns);
-	lane->ended_ns = req->timing.completed_ns;
-	lane->outstanding--;
-	playback->unanswered--;
-	time_next_step(player, flight->lane);
-	free(flight);
+	replay_stats_count(&player->stats, playback->plan, request->step,
+			   req->timing.completed_ns - req->timing.arrived_ns);
+	sequence->ended_ns = req->timing.completed_ns;
+	sequence->inflight--;
+	playback->incomplete--;
+	schedule_next_step(player, request->sequence);
+	free(request);
 }
 
 void player_play(struct player *player, const struct plan *plan)
 {
 	struct bioq_sim *sim = player->sim;
-	struct playback *playback = player->playback =
-		xcalloc(1, sizeof(*playback) + plan->lane_count * sizeof(playback->lanes[0]));
+	struct playback *playback = player->playback = xcalloc(
+		1, sizeof(*playback) + plan->sequence_count * sizeof(playback->sequences[0]));
 
 	playback->plan = plan;
 	playback->start_ns = sim->now_ns;
-	playback->unanswered = plan->step_count;
-	playback->timers.heap = xcalloc(plan->lane_count, sizeof(struct timer));
-	playback->lane_count = plan->lane_count;
-	for (uint32_t i = 0; i < plan->lane_count; i++) {
-		playback->lanes[i] =
-			(struct lane_state){ plan->lanes[i].first, .began_ns = BIOQ_NEVER };
-		time_next_step(player, i);
+	playback->incomplete = plan->step_count;
+	playback->timers.heap = xcalloc(plan->sequence_count, sizeof(struct timer));
+	playback->sequence_count = plan->sequence_count;
+	for (uint32_t i = 0; i < plan->sequence_count; i++) {
+		playback->sequences[i] =
+			(struct sequence_state){ plan->sequences[i].first, .began_ns = BIOQ_NEVER };
+		schedule_next_step(player, i);
 	}
-	while (playback->unanswered) {
+	while (playback->incomplete) {
 		while (timers_next_ns(&playback->timers) <= sim->now_ns)
-			send_next_step(player, timers_take(&playback->timers).id);
+			issue_next_step(player, timers_pop(&playback->timers).id);
 
 		[[maybe_unused]] bool moved = bioq_sim_step(sim, timers_next_ns(&playback->timers));
 
-		assert(moved || !playback->unanswered || playback->timers.count);
+		assert(moved || !playback->incomplete || playback->timers.count);
 	}
-	for (uint32_t i = 0; i < plan->lane_count; i++)
-		outcome_count_lane(&player->outcome, plan, i, playback->lanes[i].began_ns,
-				   playback->lanes[i].ended_ns);
-	player->outcome.elapsed_ns = sim->now_ns;
+	for (uint32_t i = 0; i < plan->sequence_count; i++)
+		replay_stats_count_sequence(&player->stats, plan, i,
+					    playback->sequences[i].began_ns,
+					    playback->sequences[i].ended_ns);
+	player->stats.elapsed_ns = sim->now_ns;
 	free(playback->timers.heap);
 	free(playback);
 }
@@ -126,7 +128,7 @@ void player_play(struct player *player, const struct plan *plan)
 void player_init(struct player *player, const struct bioq_model_spec *model,
 		 const struct bioq_drive_settings *settings)
 {
-	struct bioq_sim_hooks hooks = { .done = answered, .context = player };
+	struct bioq_sim_hooks hooks = { .done = on_completion, .context = player };
 
 	player->size_bytes = model->size_bytes;
 	player->sim = check_alloc(bioq_sim_new(model, settings, &hooks));
@@ -146,5 +148,5 @@ void player_release(struct player *player)
 			bioq_tenant_free(player->tenants[i]);
 	if (player->sim)
 		bioq_sim_free(player->sim);
-	outcome_release(&player->outcome);
+	replay_stats_release(&player->stats);
 }

@@ -1,11 +1,11 @@
 /* player.h - plays plans through the real scheduler and the drive model, in virtual time. */
 #pragma once
 
-#include "ctl/offline/outcome.h"
+#include "ctl/offline/replay_stats.h"
 #include "lib/sim/sim.h"
 
 struct player {
-	struct outcome outcome;
+	struct replay_stats stats;
 	struct bioq_sim *sim;
 	struct bioq_tenant *tenants[TRACE_SOURCES_MAX];
 	uint64_t size_bytes;
@@ -19,5 +19,5 @@ void player_add_tenant(struct player *player, unsigned tenant,
 		       const struct bioq_export_settings *settings);
 void player_release(struct player *player);
 
-/* Goes on from the last plan, keeping what the scheduler has learned, until all is answered. */
+/* Runs until every request has completed.  The scheduler keeps its state from the last plan. */
 void player_play(struct player *player, const struct plan *plan);

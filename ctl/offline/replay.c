@@ -3,9 +3,9 @@
 #include "ctl/alloc.h"
 #include "lib/stats/format.h"
 
-/* A trace is in the order of completion.  A third of what is held is kept back from each stretch,
- * for the slow requests that belong before it and are still to be read. */
-constexpr uint32_t STRETCH_REQUESTS = PLAN_STEPS_MAX / 3 * 2;
+/* A trace is in the order of completion, so slow requests appear late.  The newest third of the
+ * buffer is therefore left for the next chunk, where they can still be sorted in. */
+constexpr uint32_t CHUNK_REQUESTS = PLAN_STEPS_MAX / 3 * 2;
 
 static int compare_arrivals(const void *first, const void *second)
 {
@@ -14,17 +14,18 @@ static int compare_arrivals(const void *first, const void *second)
 	return compare_u64(a->arrived_ns, b->arrived_ns) ?: compare_u64(a->offset, b->offset);
 }
 
-static void play_stretch(struct replay *replay, struct replay_drive *drive, uint32_t count)
+static void play_chunk(struct replay *replay, struct replay_drive *drive, uint32_t count)
 {
-	qsort(drive->held, drive->held_count, sizeof(drive->held[0]), compare_arrivals);
-	plan_make(replay->plan, drive->held, count);
-	outcome_count_recording(&drive->recorded, replay->plan);
+	qsort(drive->buffered, drive->buffered_count, sizeof(drive->buffered[0]), compare_arrivals);
+	plan_make(replay->plan, drive->buffered, count);
+	replay_stats_count_recording(&drive->recorded, replay->plan);
 	for (unsigned policy = replay->first_policy; policy <= replay->last_policy; policy++)
 		player_play(&drive->players[policy], replay->plan);
 
-	drive->played_until_ns = drive->held[count - 1].arrived_ns;
-	drive->held_count -= count;
-	memmove(drive->held, drive->held + count, drive->held_count * sizeof(drive->held[0]));
+	drive->played_until_ns = drive->buffered[count - 1].arrived_ns;
+	drive->buffered_count -= count;
+	memmove(drive->buffered, drive->buffered + count,
+		drive->buffered_count * sizeof(drive->buffered[0]));
 }
 
 static struct replay_drive *new_drive(const struct replay *replay)
@@ -64,7 +65,7 @@ static void on_request(void *context, const struct trace_request *request)
 	if (!replay->drives[index])
 		replay->drives[index] = new_drive(replay);
 
-	/* bioqd never learns which process asked, so neither does the scheduler here. */
+	/* bioqd never learns which process issued a request, so neither does the scheduler here. */
 	struct replay_drive *drive = replay->drives[index];
 	const char *export =
 		replay->trace.from_blkparse ? nullptr : request->drive->sources[request->source];
@@ -73,9 +74,9 @@ static void on_request(void *context, const struct trace_request *request)
 
 	if (tenant == drive->tenant_count)
 		add_tenant(replay, drive, export);
-	if (drive->held_count == PLAN_STEPS_MAX)
-		play_stretch(replay, drive, STRETCH_REQUESTS);
-	drive->held[drive->held_count++] = (struct recorded){
+	if (drive->buffered_count == PLAN_STEPS_MAX)
+		play_chunk(replay, drive, CHUNK_REQUESTS);
+	drive->buffered[drive->buffered_count++] = (struct recorded){
 		.arrived_ns = arrived_ns,
 		.completed_ns = arrived_ns + bioq_total_ns(record),
 		.offset = record->offset,
@@ -88,17 +89,17 @@ static void on_request(void *context, const struct trace_request *request)
 }
 
 /* A trace does not say how large its drive was, and the lengths of seeks depend on that. */
-static void note_size(struct replay *replay, uint64_t reach_bytes)
+static void note_size(struct replay *replay, uint64_t end_offset)
 {
-	struct bioq_formatted reach = bioq_format_bytes(reach_bytes);
+	struct bioq_formatted reach = bioq_format_bytes(end_offset);
 	struct bioq_formatted size = bioq_format_bytes(replay->model.size_bytes);
 
-	if (reach_bytes > replay->model.size_bytes)
+	if (end_offset > replay->model.size_bytes)
 		trace_note(
 			&replay->trace,
 			"offsets up to %s were wrapped around a model of %s; give the drive's size in --model MODEL,size=SIZE",
 			reach.text, size.text);
-	else if (reach_bytes < replay->model.size_bytes / 2 && replay->model.rpm &&
+	else if (end_offset < replay->model.size_bytes / 2 && replay->model.rpm &&
 		 !strstr(replay->model_name, "size"))
 		trace_note(
 			&replay->trace,
@@ -117,7 +118,7 @@ static int check_settings_used(const struct replay *replay, struct bioq_error *e
 
 int replay_run(struct replay *replay, struct bioq_error *error)
 {
-	uint64_t reach_bytes = 0;
+	uint64_t end_offset = 0;
 
 	replay->plan = xcalloc(1, sizeof(*replay->plan));
 
@@ -129,11 +130,11 @@ int replay_run(struct replay *replay, struct bioq_error *error)
 		const struct trace_drive *traced = replay->trace.drives[i];
 		struct replay_drive *drive = replay->drives[i];
 
-		play_stretch(replay, drive, drive->held_count);
+		play_chunk(replay, drive, drive->buffered_count);
 		drive->recorded.elapsed_ns = traced->last_ns - traced->first_ns;
-		reach_bytes = MAX(reach_bytes, traced->reach_bytes);
+		end_offset = MAX(end_offset, traced->end_offset);
 	}
-	note_size(replay, reach_bytes);
+	note_size(replay, end_offset);
 	return 0;
 }
 
@@ -160,7 +161,7 @@ void replay_release(struct replay *replay)
 	for (unsigned i = 0; i < TRACE_DRIVES_MAX && replay->drives[i]; i++) {
 		for (unsigned policy = 0; policy < BIOQ_POLICY_COUNT; policy++)
 			player_release(&replay->drives[i]->players[policy]);
-		outcome_release(&replay->drives[i]->recorded);
+		replay_stats_release(&replay->drives[i]->recorded);
 		free(replay->drives[i]);
 	}
 	free(replay->plan);

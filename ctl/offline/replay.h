@@ -1,11 +1,11 @@
-/* replay.h - a whole trace under each policy, a stretch at a time so that memory is bounded. */
+/* replay.h - a whole trace under each policy, a chunk at a time so that memory is bounded. */
 #pragma once
 
 #include "ctl/offline/player.h"
 
 constexpr int REPLAY_EXPORT_SETTINGS_MAX = 256;
 
-/* --set EXPORT:KEY=VALUE, already found valid. */
+/* --set EXPORT:KEY=VALUE, already validated. */
 struct export_setting {
 	char export[BIOQ_NAME_SIZE];
 	const char *assignment;
@@ -14,12 +14,12 @@ struct export_setting {
 
 struct replay_drive {
 	unsigned tenant_count;
-	struct outcome recorded;
+	struct replay_stats recorded;
 	struct player players[BIOQ_POLICY_COUNT];
 
 	uint64_t played_until_ns; /* by the recording's clock */
-	uint32_t held_count;
-	struct recorded held[PLAN_STEPS_MAX];
+	uint32_t buffered_count;
+	struct recorded buffered[PLAN_STEPS_MAX];
 };
 
 struct replay {

@@ -7,11 +7,11 @@
 
 #include "ctl/commands.h"
 #include "ctl/offline/arguments.h"
-#include "ctl/offline/page.h"
+#include "ctl/offline/html.h"
 
 struct report {
 	const char *output;
-	struct survey survey;
+	struct summary summary;
 };
 
 static int apply_option(void *context, char key, char *value, struct bioq_error *error)
@@ -19,7 +19,7 @@ static int apply_option(void *context, char key, char *value, struct bioq_error 
 	struct report *report = context;
 
 	if (key != 'o')
-		return trace_apply_option(&report->survey.trace.options, key, value, error);
+		return trace_apply_option(&report->summary.trace.options, key, value, error);
 	report->output = value;
 	return 0;
 }
@@ -59,10 +59,10 @@ static int check_output(const char *output, const char *trace)
 	return access(output, W_OK) != 0 ? fail_to_write(output) : 0;
 }
 
-static int write_page(const struct survey *survey, const char *output)
+static int write_page(const struct summary *summary, const char *output)
 {
 	size_t length;
-	char *page = page_make(survey, &length);
+	char *page = html_render(summary, &length);
 	FILE *file = is_stdio(output) ? stdout : fopen(output, "w");
 	bool written = file && fwrite(page, 1, length, file) == length;
 
@@ -88,7 +88,7 @@ static void print_json(const struct trace *trace)
 int command_report(const struct ctl_options *options, int argc, char **argv)
 {
 	struct report report = {};
-	struct trace *trace = &report.survey.trace;
+	struct trace *trace = &report.summary.trace;
 	struct bioq_error error;
 	int status;
 
@@ -99,12 +99,12 @@ int command_report(const struct ctl_options *options, int argc, char **argv)
 	if (!is_stdio(report.output) && check_output(report.output, trace->options.path))
 		return 1;
 
-	status = survey_run(&report.survey, &error) ? ctl_fail("%s", error.text)
-						    : write_page(&report.survey, report.output);
+	status = summary_run(&report.summary, &error) ? ctl_fail("%s", error.text)
+						      : write_page(&report.summary, report.output);
 	if (status == 0 && options->json && !is_stdio(report.output))
 		print_json(trace);
 	else if (status == 0)
 		trace_print_notes(trace);
-	survey_release(&report.survey);
+	summary_release(&report.summary);
 	return status;
 }

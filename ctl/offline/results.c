@@ -30,10 +30,10 @@ static const char *column_name(const struct replay *replay, unsigned column)
 	return column ? bioq_policy_name(replay->first_policy + column - 1) : "recorded";
 }
 
-static const struct outcome *outcome_at(const struct replay *replay, unsigned drive,
-					unsigned column)
+static const struct replay_stats *replay_stats_at(const struct replay *replay, unsigned drive,
+						  unsigned column)
 {
-	return column ? &replay->drives[drive]->players[replay->first_policy + column - 1].outcome
+	return column ? &replay->drives[drive]->players[replay->first_policy + column - 1].stats
 		      : &replay->drives[drive]->recorded;
 }
 
@@ -51,13 +51,13 @@ struct group {
 	enum plan_kind kind;
 };
 
-static const struct figures *figures_at(const struct group *group, unsigned column)
+static const struct kind_stats *kind_stats_at(const struct group *group, unsigned column)
 {
-	return &outcome_at(group->replay, group->drive, column)
+	return &replay_stats_at(group->replay, group->drive, column)
 			->tenants[group->tenant][group->kind];
 }
 
-/* People get the labels once for a group; scripts get them on every row. */
+/* Labels appear once for a group, or on every row with -H. */
 static void begin_row(const struct group *group, const char *export, const char *requests,
 		      uint64_t count, const char *figure, bool first)
 {
@@ -80,7 +80,7 @@ static void begin_group_row(const struct group *group, const char *figure, bool 
 {
 	begin_row(group, export_name(group->replay, group->drive, group->tenant),
 		  group->options->no_headings ? kinds[group->kind].key : kinds[group->kind].words,
-		  figures_at(group, 0)->latency.count, figure, first);
+		  kind_stats_at(group, 0)->latency.count, figure, first);
 }
 
 static void add_group(const struct group *group)
@@ -91,20 +91,20 @@ static void add_group(const struct group *group)
 		begin_group_row(group, "MB/s", true);
 		for (unsigned i = 0; i < columns; i++)
 			table_real(group->table,
-				   (double)figures_bytes_per_s(figures_at(group, i)) / 1e6);
+				   (double)kind_stats_bytes_per_s(kind_stats_at(group, i)) / 1e6);
 	} else {
 		begin_group_row(group, "mean", true);
 		for (unsigned i = 0; i < columns; i++)
 			table_duration(group->table,
-				       bioq_histogram_mean(&figures_at(group, i)->latency));
+				       bioq_histogram_mean(&kind_stats_at(group, i)->latency));
 	}
 	begin_group_row(group, "p99", false);
 	for (unsigned i = 0; i < columns; i++)
 		table_duration(group->table,
-			       bioq_histogram_percentile(&figures_at(group, i)->latency, 99));
+			       bioq_histogram_percentile(&kind_stats_at(group, i)->latency, 99));
 	begin_group_row(group, "max", false);
 	for (unsigned i = 0; i < columns; i++)
-		table_duration(group->table, figures_at(group, i)->latency.max_ns);
+		table_duration(group->table, kind_stats_at(group, i)->latency.max_ns);
 }
 
 static struct table *new_table(const struct replay *replay, const struct ctl_options *options)
@@ -132,11 +132,11 @@ static void print_drive(const struct replay *replay, const struct ctl_options *o
 
 	for (group.tenant = 0; group.tenant < replay->drives[drive]->tenant_count; group.tenant++)
 		for (group.kind = 0; group.kind < PLAN_KIND_COUNT; group.kind++)
-			if (figures_at(&group, 0)->latency.count)
+			if (kind_stats_at(&group, 0)->latency.count)
 				add_group(&group);
 	begin_row(&group, "", "all", traced->requests, "elapsed", true);
 	for (unsigned i = 0; i < column_count(replay); i++)
-		table_duration(group.table, outcome_at(replay, drive, i)->elapsed_ns);
+		table_duration(group.table, replay_stats_at(replay, drive, i)->elapsed_ns);
 
 	if (!options->no_headings)
 		printf("%sDrive %s as recorded, and simulated on the model %s\n\n",
@@ -151,23 +151,23 @@ void results_print_table(const struct replay *replay, const struct ctl_options *
 	trace_print_notes(&replay->trace);
 }
 
-static void describe_figures(struct json_object *object, const struct figures *figures,
-			     enum plan_kind kind)
+static void put_kind_stats(struct json_object *object, const struct kind_stats *of_kind,
+			   enum plan_kind kind)
 {
-	put_count(object, "requests", figures->latency.count);
-	put_count(object, "bytes", figures->bytes);
+	put_count(object, "requests", of_kind->latency.count);
+	put_count(object, "bytes", of_kind->bytes);
 	if (plan_is_stream(kind))
-		put_count(object, "bytes_per_s", figures_bytes_per_s(figures));
-	put_time(object, "mean_us", bioq_histogram_mean(&figures->latency));
-	put_time(object, "p50_us", bioq_histogram_percentile(&figures->latency, 50));
-	put_time(object, "p99_us", bioq_histogram_percentile(&figures->latency, 99));
-	put_time(object, "max_us", figures->latency.max_ns);
+		put_count(object, "bytes_per_s", kind_stats_bytes_per_s(of_kind));
+	put_time(object, "mean_us", bioq_histogram_mean(&of_kind->latency));
+	put_time(object, "p50_us", bioq_histogram_percentile(&of_kind->latency, 50));
+	put_time(object, "p99_us", bioq_histogram_percentile(&of_kind->latency, 99));
+	put_time(object, "max_us", of_kind->latency.max_ns);
 }
 
-static void describe_outcome(struct json_object *object, const struct replay *replay,
-			     unsigned drive, const struct outcome *outcome)
+static void put_replay_stats(struct json_object *object, const struct replay *replay,
+			     unsigned drive, const struct replay_stats *stats)
 {
-	put_time(object, "elapsed_us", outcome->elapsed_ns);
+	put_time(object, "elapsed_us", stats->elapsed_ns);
 
 	struct json_object *exports = put_array(object, "exports");
 
@@ -176,13 +176,13 @@ static void describe_outcome(struct json_object *object, const struct replay *re
 
 		put_text(export, "name", export_name(replay, drive, tenant));
 		for (enum plan_kind kind = 0; kind < PLAN_KIND_COUNT; kind++)
-			if (outcome->tenants[tenant][kind].latency.count)
-				describe_figures(put_object(export, kinds[kind].key),
-						 &outcome->tenants[tenant][kind], kind);
+			if (stats->tenants[tenant][kind].latency.count)
+				put_kind_stats(put_object(export, kinds[kind].key),
+					       &stats->tenants[tenant][kind], kind);
 	}
 }
 
-static void describe_drive(struct json_object *object, const struct replay *replay, unsigned drive)
+static void put_drive(struct json_object *object, const struct replay *replay, unsigned drive)
 {
 	put_text(object, "name", replay->trace.drives[drive]->name);
 	put_count(object, "requests", replay->trace.drives[drive]->requests);
@@ -190,8 +190,8 @@ static void describe_drive(struct json_object *object, const struct replay *repl
 	struct json_object *results = put_object(object, "results");
 
 	for (unsigned i = 0; i < column_count(replay); i++)
-		describe_outcome(put_object(results, column_name(replay, i)), replay, drive,
-				 outcome_at(replay, drive, i));
+		put_replay_stats(put_object(results, column_name(replay, i)), replay, drive,
+				 replay_stats_at(replay, drive, i));
 }
 
 void results_print_json(const struct replay *replay)
@@ -204,7 +204,7 @@ void results_print_json(const struct replay *replay)
 	struct json_object *drives = put_array(object, "drives");
 
 	for (unsigned drive = 0; drive < replay->trace.drive_count; drive++)
-		describe_drive(append_object(drives), replay, drive);
+		put_drive(append_object(drives), replay, drive);
 	ctl_print_json(object);
 	json_object_put(object);
 }

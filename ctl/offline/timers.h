@@ -1,4 +1,4 @@
-/* timers.h - numbered things by their time, earliest first: a binary heap in the caller's array. */
+/* timers.h - a binary min-heap of timers, in an array that the caller provides. */
 #pragma once
 
 #include "lib/base.h"
@@ -27,7 +27,7 @@ static inline void timers_add(struct timers *timers, uint64_t at_ns, uint32_t id
 	timers->heap[place] = (struct timer){ at_ns, id };
 }
 
-static inline struct timer timers_take(struct timers *timers)
+static inline struct timer timers_pop(struct timers *timers)
 {
 	struct timer *heap = timers->heap, first = heap[0], last = heap[--timers->count];
 	uint32_t place = 0;

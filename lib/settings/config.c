@@ -143,7 +143,7 @@ int bioq_config_locate_error(const struct bioq_config *config, const struct bioq
 	return config->file ? bioq_config_error_at(config, section, line, error) : -EINVAL;
 }
 
-/* A value with both kinds of quote in it was written bare, and so reads back bare. */
+/* A value with both kinds of quote in it was written without quotes, and reads back so. */
 static const char *quote_for(const char *text)
 {
 	if (!strpbrk(text, " #;'\""))

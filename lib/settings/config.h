@@ -40,7 +40,7 @@ struct bioq_section {
 };
 
 struct bioq_config {
-	const char *file; /* lent; nullptr for the command line */
+	const char *file; /* not owned; nullptr for the command line */
 	struct bioq_section *daemon;
 	TAILQ_HEAD(, bioq_section) sections[BIOQ_SCOPE_COUNT];
 	unsigned section_count;
@@ -52,7 +52,7 @@ struct bioq_config {
 	     (section) = TAILQ_NEXT(section, link))
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-/* With only the daemon's defaults.  These three return nullptr without memory. */
+/* A new one has only the daemon's defaults.  These three return nullptr if out of memory. */
 [[nodiscard]] struct bioq_config *bioq_config_new(const char *file);
 [[nodiscard]] struct bioq_config *bioq_config_clone(const struct bioq_config *config);
 [[nodiscard]] struct bioq_section *bioq_config_add(struct bioq_config *config,
@@ -71,8 +71,8 @@ struct bioq_origin *bioq_section_origin(struct bioq_section *section,
 const struct bioq_setting *bioq_find_non_live_change(enum bioq_scope scope, const void *values,
 						     const void *others);
 
-/* Keeps what `bioqctl set` did to `running`, except for the keys that differ between `written`,
- * which is `running` as it was read, and `config`. */
+/* Carries the changes of `bioqctl set` from `running` into the newly read `config`.  `written` is
+ * `running` as it was read: a key that has been edited in the file since then is not carried. */
 void bioq_config_keep_overrides(struct bioq_config *config, const struct bioq_config *running,
 				const struct bioq_config *written);
 
@@ -88,15 +88,15 @@ int bioq_config_locate_error(const struct bioq_config *config, const struct bioq
 /* Every effective setting, as a file that reads back the same. */
 void bioq_config_print(const struct bioq_config *config, FILE *stream);
 
-/* ini.c: fills a new configuration from a file's text, up to the first mistake.  Without `error`,
+/* ini.c: fills a new configuration from a file's text, up to the first error.  Without `error`,
  * it skips every line that has one. */
 [[nodiscard]] int bioq_config_parse(struct bioq_config *config, const char *text, size_t bytes,
 				    struct bioq_error *error);
 
-/* rules.c: what must hold between settings, as far as it can be known without the drives. */
+/* rules.c: checks the settings against each other, without opening any drive. */
 [[nodiscard]] int bioq_config_check(const struct bioq_config *config, struct bioq_error *error);
 
-/* rules.c: for two exports of one drive whose ranges meet.  Fails unless that is allowed. */
+/* rules.c: for two exports of one drive whose ranges overlap.  Fails unless that is allowed. */
 [[nodiscard]] int bioq_config_check_overlap(const struct bioq_config *config,
 					    const struct bioq_section *export,
 					    const struct bioq_section *other,

@@ -148,7 +148,7 @@ static int assign(struct parser *parser, const char *key, char *value)
 
 	if (!setting)
 		return -EINVAL;
-	if (!section && setting->individual)
+	if (!section && setting->section_only)
 		return bioq_fail(error, -EINVAL,
 				 "%s cannot have a default; set it in each [%s NAME]", setting->key,
 				 bioq_scope_name(setting->scope));

@@ -1,6 +1,6 @@
 lib_libbioq_a_SOURCES += lib/settings/config.c lib/settings/config.h lib/settings/file.c \
-	lib/settings/ini.c lib/settings/rules.c lib/settings/settings.c lib/settings/settings.h lib/settings/table.c \
-	lib/settings/table.h lib/settings/units.c lib/settings/units.h
+	lib/settings/ini.c lib/settings/rules.c lib/settings/settings.c lib/settings/settings.h \
+	lib/settings/table.c lib/settings/table.h lib/settings/units.c lib/settings/units.h
 
 noinst_PROGRAMS += lib/settings/reference
 lib_settings_reference_LDADD = $(LIB_LIBS)

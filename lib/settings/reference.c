@@ -1,5 +1,4 @@
-/* Prints the reference of every setting for the manual: "reference scdoc" or "reference markdown".
- */
+/* reference.c - prints the table of settings for the manual, as scdoc or Markdown. */
 #include <stdio.h>
 #include <string.h>
 
@@ -20,8 +19,8 @@ static void print_scdoc(enum bioq_scope scope)
 		print_escaped_for_scdoc(setting->key);
 		printf("* = %s\n\t", bioq_setting_range(setting).text);
 		print_escaped_for_scdoc(setting->help);
-		if (setting->initial)
-			printf("\n\tDefault: %s.", setting->initial);
+		if (setting->default_text)
+			printf("\n\tDefault: %s.", setting->default_text);
 		else
 			printf("\n\tRequired.");
 		printf("%s\n\n", setting->live ? " Live." : "");
@@ -35,7 +34,7 @@ static void print_markdown(enum bioq_scope scope)
 	printf("| Key | Default | Values | Live | Meaning |\n|---|---|---|---|---|\n");
 	BIOQ_SETTING_FOREACH(setting, 1U << scope)
 		printf("| `%s` | %s | %s | %s | %s |\n", setting->key,
-		       setting->initial ? setting->initial : "required",
+		       setting->default_text ? setting->default_text : "required",
 		       setting->type == BIOQ_TYPE_TEXT ? "text" : bioq_setting_range(setting).text,
 		       setting->live ? "yes" : "no", setting->help);
 	printf("\n");

@@ -1,4 +1,4 @@
-/* What must hold between settings, as far as it can be known without touching a drive. */
+/* rules.c - checks the settings against each other, without opening any drive. */
 #include <string.h>
 
 #include "lib/settings/config.h"
@@ -6,7 +6,7 @@
 
 constexpr int SMALLEST_SECTOR_BYTES = 512;
 
-#define REFUSE(section, key, ...)                                                                  \
+#define REJECT(section, key, ...)                                                                  \
 	(bioq_fail(error, 0, __VA_ARGS__), bioq_config_locate_error(config, section, key, error))
 
 static bool starts_with(const char *text, const char *start)
@@ -20,10 +20,10 @@ static int check_drive(const struct bioq_config *config, const struct bioq_secti
 	const char *path = section->values.drive.path;
 
 	if (!*path)
-		return REFUSE(section, nullptr,
+		return REJECT(section, nullptr,
 			      "path is missing; add one like path = /dev/disk/by-id/...");
 	if (starts_with(path, "/dev/disk/by-uuid/") || starts_with(path, "/dev/disk/by-label/"))
-		return REFUSE(
+		return REJECT(
 			section, "path",
 			"%s names a file system, and will point to the export; use the disk's name in /dev/disk/by-id",
 			path);
@@ -31,7 +31,7 @@ static int check_drive(const struct bioq_config *config, const struct bioq_secti
 		if (earlier == section || starts_with(path, "emulated:"))
 			break;
 		if (strcmp(path, earlier->values.drive.path) == 0)
-			return REFUSE(
+			return REJECT(
 				section, "path",
 				"%s is also drive \"%s\"; keep one drive, and give it several exports",
 				path, earlier->name);
@@ -47,9 +47,9 @@ static int check_range(const struct bioq_config *config, const struct bioq_secti
 	const char *key = bad_offset ? "offset" : "size";
 
 	if (export->partition && (export->offset_bytes || export->size_bytes))
-		return REFUSE(section, "partition", "use either partition, or offset and size");
+		return REJECT(section, "partition", "use either partition, or offset and size");
 	if (bad_offset || export->size_bytes % SMALLEST_SECTOR_BYTES)
-		return REFUSE(
+		return REJECT(
 			section, key,
 			"%s %s is not a whole number of sectors; use a multiple of %d bytes", key,
 			bioq_exact_bytes(bad_offset ? export->offset_bytes : export->size_bytes)
@@ -58,8 +58,8 @@ static int check_range(const struct bioq_config *config, const struct bioq_secti
 	return 0;
 }
 
-/* Whether `key` has a value of the export's own.  One from [defaults] need not suit all. */
-static bool has_own(struct bioq_section *section, const char *key, const char *value)
+/* Whether the export sets `key` itself.  A value from [defaults] need not apply to every export. */
+static bool is_set_here(struct bioq_section *section, const char *key, const char *value)
 {
 	struct bioq_error unused;
 	const struct bioq_setting *setting = bioq_setting_find(key, BIOQ_EXPORT_KEYS, &unused);
@@ -67,7 +67,7 @@ static bool has_own(struct bioq_section *section, const char *key, const char *v
 	return *value && bioq_section_origin(section, setting)->source >= BIOQ_SOURCE_OWN_SECTION;
 }
 
-static bool list_holds(const char *list, const char *item)
+static bool list_contains(const char *list, const char *item)
 {
 	while (*(list += strspn(list, ", "))) {
 		size_t length = strcspn(list, ",");
@@ -87,33 +87,33 @@ static int check_access(const struct bioq_config *config, struct bioq_section *s
 {
 	const struct bioq_daemon_settings *daemon = &config->daemon->values.daemon;
 	const struct bioq_export_settings *export = &section->values.export;
-	const char *nbd_key = *export->socket				 ? "socket"
-			      : has_own(section, "allow", export->allow) ? "allow"
-									 : nullptr;
-	const char *socket_key = has_own(section, "owner", export->owner)   ? "owner"
-				 : has_own(section, "group", export->group) ? "group"
-									    : nullptr;
+	const char *nbd_key = *export->socket				     ? "socket"
+			      : is_set_here(section, "allow", export->allow) ? "allow"
+									     : nullptr;
+	const char *socket_key = is_set_here(section, "owner", export->owner)	? "owner"
+				 : is_set_here(section, "group", export->group) ? "group"
+										: nullptr;
 
 	if (export->via == BIOQ_VIA_UBLK && nbd_key)
-		return REFUSE(section, nbd_key,
+		return REJECT(section, nbd_key,
 			      "%s applies to NBD only; remove it, or use via = nbd", nbd_key);
 	if (export->via == BIOQ_VIA_NBD && *export->allow && !*daemon->tls_certificates &&
 	    !*daemon->tls_psk)
-		return REFUSE(
+		return REJECT(
 			section, "allow",
 			"allow names TLS identities, but there is no TLS; set tls_certificates or tls_psk in [daemon]");
 	if (!*export->socket && socket_key)
-		return REFUSE(
+		return REJECT(
 			section, socket_key,
 			"%s applies to the export's own NBD socket; add socket = PATH, or remove it",
 			socket_key);
 	if (export->via == BIOQ_VIA_NBD && !*export->socket && !*daemon->nbd)
-		return REFUSE(
+		return REJECT(
 			section, "via",
 			"no NBD client could reach it; set nbd in [daemon], or give it a socket");
 	if (*export->socket && (strcmp(export->socket, daemon->control) == 0 ||
-				list_holds(daemon->nbd, export->socket)))
-		return REFUSE(section, "socket", "%s is the daemon's socket; choose another",
+				list_contains(daemon->nbd, export->socket)))
+		return REJECT(section, "socket", "%s is the daemon's socket; choose another",
 			      export->socket);
 	return 0;
 }
@@ -126,7 +126,7 @@ int bioq_config_check_overlap(const struct bioq_config *config, const struct bio
 
 	if (one->read_only || two->read_only || (one->shared && two->shared))
 		return 0;
-	return REFUSE(
+	return REJECT(
 		export, nullptr,
 		"overlaps export \"%s\" on drive \"%s\", and both are writable; move one, make one read_only, or set shared = yes in both",
 		other->name, one->drive);
@@ -143,8 +143,8 @@ static bool starts_before_end(const struct bioq_export_settings *export,
 	return !other->size_bytes || export->offset_bytes < other->offset_bytes + other->size_bytes;
 }
 
-static bool surely_overlap(const struct bioq_export_settings *one,
-			   const struct bioq_export_settings *two)
+static bool known_to_overlap(const struct bioq_export_settings *one,
+			     const struct bioq_export_settings *two)
 {
 	if (strcmp(one->drive, two->drive) != 0)
 		return false;
@@ -163,10 +163,10 @@ static int check_against_earlier(const struct bioq_config *config,
 		if (earlier == section)
 			break;
 		if (*export->socket && strcmp(export->socket, earlier->values.export.socket) == 0)
-			return REFUSE(section, "socket",
+			return REJECT(section, "socket",
 				      "%s is the socket of export \"%s\"; choose another",
 				      export->socket, earlier->name);
-		if (surely_overlap(export, &earlier->values.export) &&
+		if (known_to_overlap(export, &earlier->values.export) &&
 		    bioq_config_check_overlap(config, section, earlier, error))
 			return -EINVAL;
 	}
@@ -179,10 +179,10 @@ static int check_export(const struct bioq_config *config, struct bioq_section *s
 	const char *drive = section->values.export.drive;
 
 	if (!*drive)
-		return REFUSE(section, nullptr,
+		return REJECT(section, nullptr,
 			      "drive is missing; add drive = NAME, naming a [drive NAME]");
 	if (!bioq_config_find(config, BIOQ_SCOPE_DRIVE, drive))
-		return REFUSE(section, "drive",
+		return REJECT(section, "drive",
 			      "there is no [drive %s]; add it, or name another drive's section",
 			      drive);
 	if (check_range(config, section, error) || check_access(config, section, error))
@@ -194,8 +194,8 @@ int bioq_config_check(const struct bioq_config *config, struct bioq_error *error
 {
 	const struct bioq_daemon_settings *daemon = &config->daemon->values.daemon;
 
-	if (list_holds(daemon->nbd, daemon->control))
-		return REFUSE(config->daemon, "nbd",
+	if (list_contains(daemon->nbd, daemon->control))
+		return REJECT(config->daemon, "nbd",
 			      "%s is both the control socket and an NBD socket; give each its own",
 			      daemon->control);
 	BIOQ_SECTION_FOREACH(section, config, BIOQ_SCOPE_DRIVE)

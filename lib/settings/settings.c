@@ -20,9 +20,9 @@ static const struct {
 	[BIOQ_TYPE_DURATION] = { bioq_parse_duration, bioq_exact_duration },
 };
 
-/* In pairs, so that odd places mean yes. */
-static const char *const truth_words[] = { "no", "yes", "false", "true", "off",	 "on",
-					   "n",	 "y",	"0",	 "1",	 nullptr };
+/* In pairs, so that an odd index means yes. */
+static const char *const bool_words[] = { "no", "yes", "false", "true", "off",	"on",
+					  "n",	"y",   "0",	"1",	nullptr };
 
 static void *member_of(const struct bioq_setting *setting, const void *values)
 {
@@ -59,10 +59,11 @@ static size_t edit_distance(const char *from, const char *to)
 	return row[length];
 }
 
-static const struct bioq_setting *find_within(const char *key, unsigned scopes, size_t typos)
+static const struct bioq_setting *find_similar(const char *key, unsigned scopes,
+					       size_t max_distance)
 {
 	BIOQ_SETTING_FOREACH(setting, scopes)
-		if (edit_distance(key, setting->key) <= typos)
+		if (edit_distance(key, setting->key) <= max_distance)
 			return setting;
 	return nullptr;
 }
@@ -70,7 +71,7 @@ static const struct bioq_setting *find_within(const char *key, unsigned scopes, 
 static void explain_unknown(const char *typed, const char *key, unsigned scopes,
 			    struct bioq_error *error)
 {
-	const struct bioq_setting *other = find_within(key, BIOQ_ALL_KEYS, 0);
+	const struct bioq_setting *other = find_similar(key, BIOQ_ALL_KEYS, 0);
 	struct bioq_text known = { "" };
 
 	if (other) {
@@ -79,7 +80,7 @@ static void explain_unknown(const char *typed, const char *key, unsigned scopes,
 			  bioq_scope_name(other->scope));
 		return;
 	}
-	other = find_within(key, scopes, 2);
+	other = find_similar(key, scopes, 2);
 	if (other) {
 		bioq_fail(error, -EINVAL, "unknown key \"%s\"; did you mean %s?", typed,
 			  other->key);
@@ -130,10 +131,10 @@ static int find_word(const char *const *words, const char *text)
 	return -1;
 }
 
-static int refuse(const struct bioq_setting *setting, const char *text, const char *fault,
+static int reject(const struct bioq_setting *setting, const char *text, const char *problem,
 		  struct bioq_error *error)
 {
-	return bioq_fail(error, -EINVAL, "%s \"%.100s\" %s; use %s", setting->key, text, fault,
+	return bioq_fail(error, -EINVAL, "%s \"%.100s\" %s; use %s", setting->key, text, problem,
 			 bioq_setting_range(setting).text);
 }
 
@@ -141,10 +142,10 @@ static int parse_text(const struct bioq_setting *setting, char *member, const ch
 		      struct bioq_error *error)
 {
 	if (strlen(text) >= setting->member_bytes)
-		return refuse(setting, text, "is too long", error);
+		return reject(setting, text, "is too long", error);
 	for (const char *at = text; *at; at++)
 		if (iscntrl((unsigned char)*at))
-			return refuse(setting, text, "holds a control character", error);
+			return reject(setting, text, "holds a control character", error);
 	strncpy(member, text, setting->member_bytes);
 	return 0;
 }
@@ -152,15 +153,15 @@ static int parse_text(const struct bioq_setting *setting, char *member, const ch
 static int parse_word(const struct bioq_setting *setting, void *member, const char *text,
 		      struct bioq_error *error)
 {
-	bool is_truth = setting->type == BIOQ_TYPE_BOOL;
-	int place = find_word(is_truth ? truth_words : setting->choices, text);
+	bool is_bool = setting->type == BIOQ_TYPE_BOOL;
+	int index = find_word(is_bool ? bool_words : setting->choices, text);
 
-	if (place < 0)
-		return refuse(setting, text, "is unknown", error);
-	if (is_truth)
-		*(bool *)member = place % 2;
+	if (index < 0)
+		return reject(setting, text, "is unknown", error);
+	if (is_bool)
+		*(bool *)member = index % 2;
 	else
-		*(unsigned *)member = (unsigned)place;
+		*(unsigned *)member = (unsigned)index;
 	return 0;
 }
 
@@ -173,8 +174,8 @@ static int parse_number(const struct bioq_setting *setting, uint64_t *member, co
 	if (code)
 		return bioq_fail(error, code, "%s %s", setting->key, error->text);
 
-	/* 0 may well mean "no limit".  As a place on the drive, it must not mean "all of it". */
-	bool unsets = value == 0 && setting->unset_word && !setting->individual;
+	/* 0 means "no limit", but size = 0 or partition = 0 must not export the whole drive. */
+	bool unsets = value == 0 && setting->unset_word && !setting->section_only;
 
 	if (!unsets && (value < setting->min || value > setting->max))
 		return bioq_fail(error, -ERANGE, "%s %s is out of range; use %s", setting->key,
@@ -223,7 +224,7 @@ struct bioq_text bioq_setting_format(const struct bioq_setting *setting, const v
 		return text_of(setting->unset_word && !*(const char *)member ? setting->unset_word
 									     : member);
 	case BIOQ_TYPE_BOOL:
-		return text_of(truth_words[*(const bool *)member]);
+		return text_of(bool_words[*(const bool *)member]);
 	case BIOQ_TYPE_CHOICE:
 		return text_of(setting->choices[*(const unsigned *)member]);
 	default:
@@ -283,8 +284,8 @@ void bioq_settings_init(enum bioq_scope scope, void *values)
 
 	BIOQ_SETTING_FOREACH(setting, 1U << scope) {
 		memset(member_of(setting, values), 0, setting->member_bytes);
-		if (setting->initial &&
-		    bioq_setting_parse(setting, values, setting->initial, &error))
+		if (setting->default_text &&
+		    bioq_setting_parse(setting, values, setting->default_text, &error))
 			assert(!"every default is valid");
 	}
 }

@@ -37,10 +37,10 @@ enum bioq_via {
 
 struct bioq_daemon_settings {
 	char control[BIOQ_TEXT_SIZE];
-	char nbd[BIOQ_TEXT_SIZE]; /* addresses, apart by commas */
+	char nbd[BIOQ_TEXT_SIZE]; /* a comma-separated list of addresses */
 	char metrics[BIOQ_TEXT_SIZE];
 	char group[BIOQ_NAME_SIZE];
-	char tls_certificates[BIOQ_TEXT_SIZE]; /* a folder */
+	char tls_certificates[BIOQ_TEXT_SIZE]; /* a directory */
 	char tls_psk[BIOQ_TEXT_SIZE];	       /* a file */
 	bool nbd_open_to_anyone;
 	uint64_t max_connections;
@@ -73,7 +73,7 @@ struct bioq_export_settings {
 	char socket[BIOQ_TEXT_SIZE];
 	char owner[BIOQ_NAME_SIZE];
 	char group[BIOQ_NAME_SIZE];
-	char allow[BIOQ_TEXT_SIZE]; /* TLS identities, apart by commas */
+	char allow[BIOQ_TEXT_SIZE]; /* a comma-separated list of TLS identities */
 };
 
 void bioq_drive_settings_init(struct bioq_drive_settings *settings);

@@ -14,7 +14,7 @@ enum bioq_scope {
 	BIOQ_SCOPE_COUNT,
 };
 
-/* Sets of scopes. */
+/* Bit masks of scopes. */
 constexpr unsigned BIOQ_DAEMON_KEYS = 1 << BIOQ_SCOPE_DAEMON;
 constexpr unsigned BIOQ_DRIVE_KEYS = 1 << BIOQ_SCOPE_DRIVE;
 constexpr unsigned BIOQ_EXPORT_KEYS = 1 << BIOQ_SCOPE_EXPORT;
@@ -38,12 +38,12 @@ struct bioq_setting {
 	size_t member_offset;
 	size_t member_bytes;
 
-	const char *initial;	    /* the default, as typed; nullptr if the key is required */
+	const char *default_text;   /* the default, as typed; nullptr if the key is required */
 	uint64_t min, max;	    /* of a number */
 	const char *unset_word;	    /* stands for 0 or no text, which is then allowed */
 	const char *const *choices; /* ends with nullptr */
 	bool live;		    /* may change while requests flow */
-	bool individual;	    /* makes no sense in [defaults] */
+	bool section_only;	    /* not allowed in [defaults] */
 	const char *help;
 };
 

@@ -21,7 +21,7 @@ struct kind {
 	const struct unit *units; /* those we write come first, largest first */
 };
 
-/* parted reads GB as 10^9 and fio as 2^30.  An export's bounds are no place for a guess. */
+/* parted reads GB as 10^9 and fio as 2^30.  For an export's bounds we refuse to guess. */
 static const struct unit size_units[] = {
 	{ PIB, { "P", "Pi", "PiB" } },
 	{ TIB, { "T", "Ti", "TiB" } },
@@ -33,7 +33,7 @@ static const struct unit size_units[] = {
 	{},
 };
 
-/* A disk's MB/s are decimal wherever they are quoted. */
+/* MB/s is decimal, as in every data sheet. */
 static const struct unit rate_units[] = {
 	{ GIB, { "G", "Gi", "GiB", "G/s", "GiB/s" } },
 	{ MIB, { "M", "Mi", "MiB", "M/s", "MiB/s" } },
@@ -124,13 +124,13 @@ static int parse(const struct kind *kind, const char *text, uint64_t *value,
 		return 0;
 	}
 	if (unit && kind == &rates && strstr(suffix, "b/s") && isupper((unsigned char)*suffix))
-		unit = nullptr; /* Mb/s are a network's bits */
+		unit = nullptr; /* Mb/s means bits */
 	if (unit && unit->scale == AMBIGUOUS)
 		return bioq_fail(
 			error, -EINVAL,
 			"\"%s\" may count in 1000s or in 1024s; write %.*s%c for 1024s, or give the bytes",
 			text, (int)(rest - text), text, toupper((unsigned char)*suffix));
-	/* "1.000" is a thousand in much of the world, so only a unit makes room for a point. */
+	/* "1.000" is a thousand in much of the world, so a decimal point needs a unit. */
 	if (!unit || (unit->scale == 1 && number.divisor != 1))
 		return bioq_fail(error, -EINVAL, "\"%s\" is not a %s; write it like %s", text,
 				 kind->noun, kind->examples);

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-/* An operation's counters is all 64-bit counts, and most of them are zero. */
+/* An operation's counters are all 64-bit words, and most of them are zero. */
 union op_words {
 	struct bioq_op_counters counters;
 	uint64_t words[sizeof(struct bioq_op_counters) / sizeof(uint64_t)];

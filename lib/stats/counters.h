@@ -32,7 +32,7 @@ static inline uint64_t bioq_counters_requests(const struct bioq_op_counters *cou
 	return counters->stages[BIOQ_STAGE_TOTAL].count;
 }
 
-/* The target is for scattered requests: a stream waits for its turn by design. */
+/* The target is for scattered requests: a stream waits for its slice by design. */
 static inline void bioq_counters_add(struct bioq_counters *counters,
 				     const struct bioq_record *record, uint64_t latency_target_ns)
 {
@@ -58,7 +58,7 @@ static inline void bioq_counters_add(struct bioq_counters *counters,
 
 void bioq_counters_merge(struct bioq_counters *into, const struct bioq_counters *from);
 
-/* A counters in a small part of the memory, kept to be subtracted later.  free() it. */
+/* A sparse copy of the counters, kept to be subtracted later.  free() it. */
 struct bioq_packed_counters;
 
 /* nullptr without memory. */

@@ -28,7 +28,7 @@ struct part {
 	uint64_t ns;
 };
 
-/* All of a sentence's figures are whole steps of one scale, so that they add up as printed. */
+/* All of a sentence's numbers are whole steps of one scale, so that they add up as printed. */
 struct scale {
 	uint64_t below_ns;
 	uint64_t step_ns;
@@ -66,7 +66,7 @@ PRINTF_LIKE(2, 3) static void append(char *sentence, const char *format, ...)
 	va_end(arguments);
 }
 
-static void append_figure(char *sentence, const struct scale *scale, uint64_t steps)
+static void append_number(char *sentence, const struct scale *scale, uint64_t steps)
 {
 	if (scale->tenths)
 		append(sentence, "%" PRIu64 ".%" PRIu64, steps / 10, steps % 10);
@@ -101,22 +101,22 @@ static void append_parts(char *sentence, const struct scale *scale,
 {
 	struct part parts[PART_COUNT] = { [IN_THE_DRIVE] = { IN_THE_DRIVE,
 							     bioq_drive_ns(record) } };
-	uint64_t told_ns = 0, told_steps = 0;
+	uint64_t printed_ns = 0, printed_steps = 0;
 
 	for (unsigned cause = 0; cause < BIOQ_CAUSE_COUNT; cause++)
 		parts[cause] = (struct part){ cause, record->timing.wait_ns[cause] };
 	qsort(parts, PART_COUNT, sizeof(parts[0]), longest_first);
 
 	for (unsigned i = 0; i < PART_COUNT; i++) {
-		told_ns += parts[i].ns;
-		uint64_t steps = steps_in(scale, told_ns) - told_steps;
+		printed_ns += parts[i].ns;
+		uint64_t steps = steps_in(scale, printed_ns) - printed_steps;
 
 		if (!steps)
 			continue;
-		append(sentence, told_steps ? ", " : ": ");
-		append_figure(sentence, scale, steps);
+		append(sentence, printed_steps ? ", " : ": ");
+		append_number(sentence, scale, steps);
 		append_phrase(sentence, parts[i].cause, &record->timing, behind);
-		told_steps += steps;
+		printed_steps += steps;
 	}
 }
 
@@ -128,7 +128,7 @@ char *bioq_explain(char sentence[BIOQ_EXPLANATION_SIZE], const struct bioq_recor
 
 	sentence[0] = '\0';
 	append(sentence, "waited ");
-	append_figure(sentence, scale, steps_in(scale, bioq_total_ns(record)));
+	append_number(sentence, scale, steps_in(scale, bioq_total_ns(record)));
 	append(sentence, " %s", scale->unit);
 	append_parts(sentence, scale, record, behind);
 	if (overtaken)

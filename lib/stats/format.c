@@ -5,15 +5,15 @@
 /* `units` ends with nullptr, and each is `step` times the one before. */
 static struct bioq_formatted scaled(double value, double step, const char *const *units)
 {
-	struct bioq_formatted figure;
+	struct bioq_formatted formatted;
 
 	while (value >= 999.5 && units[1]) {
 		value /= step;
 		units++;
 	}
-	snprintf(figure.text, sizeof(figure.text), value >= 999.5 ? "%.0f%s" : "%.3g%s", value,
-		 *units);
-	return figure;
+	snprintf(formatted.text, sizeof(formatted.text), value >= 999.5 ? "%.0f%s" : "%.3g%s",
+		 value, *units);
+	return formatted;
 }
 
 struct bioq_formatted bioq_format_duration(uint64_t ns)

@@ -1,4 +1,4 @@
-/* format.h - figures and text for people to read. */
+/* format.h - human-readable numbers and explanations. */
 #pragma once
 
 #include "lib/escape.h"

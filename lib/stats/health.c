@@ -8,14 +8,14 @@
 
 constexpr uint64_t DAY_NS = NS_PER_S * 24 * 3600;
 
-/* Below this a disk is not in trouble, however quick the others are. */
-constexpr uint64_t HARMLESS_NS = 15 * NS_PER_MS;
+/* A positioning time below this is never flagged, however quick the other drives are. */
+constexpr uint64_t FLAG_MIN_NS = 15 * NS_PER_MS;
 
 constexpr int RAISE_FACTOR = 3;
 constexpr int CLEAR_FACTOR = 2;
-constexpr int STRIKES_TO_FLAG = 3;
-constexpr int SAMPLES_MIN = 16;	      /* new seeks, for a reading to count */
-constexpr int PAST_READINGS_MIN = 12; /* a minute of work */
+constexpr int SLOW_SAMPLES_TO_FLAG = 3;
+constexpr int SEEKS_MIN = 16;		 /* new seeks, for a sample to count */
+constexpr int BASELINE_SAMPLES_MIN = 12; /* a minute of work */
 constexpr int NEIGHBOURS_MIN = 2;
 
 const char *bioq_health_flag_name(enum bioq_health_flag flag)
@@ -40,50 +40,52 @@ static uint64_t median(uint64_t *values, size_t count)
 	return values[(count - 1) / 2];
 }
 
-static bool stands_out(const struct bioq_comparison *comparison)
+static bool is_outlier(const struct bioq_comparison *comparison)
 {
-	return comparison->strikes == STRIKES_TO_FLAG;
+	return comparison->slow_count == SLOW_SAMPLES_TO_FLAG;
 }
 
-static void compare(struct bioq_comparison *comparison, uint64_t ns, uint64_t usual_ns)
+static void compare(struct bioq_comparison *comparison, uint64_t ns, uint64_t reference_ns)
 {
-	unsigned factor = stands_out(comparison) ? CLEAR_FACTOR : RAISE_FACTOR;
-	bool slow = usual_ns && ns > MAX(factor * usual_ns, HARMLESS_NS);
+	unsigned factor = is_outlier(comparison) ? CLEAR_FACTOR : RAISE_FACTOR;
+	bool slow = reference_ns && ns > MAX(factor * reference_ns, FLAG_MIN_NS);
 
-	comparison->usual_ns = usual_ns;
-	comparison->strikes = slow ? MIN(comparison->strikes + 1, STRIKES_TO_FLAG) : 0;
+	comparison->reference_ns = reference_ns;
+	comparison->slow_count = slow ? MIN(comparison->slow_count + 1, SLOW_SAMPLES_TO_FLAG) : 0;
 }
 
-/* The past is the mean of about a day of work, leaving out what stood out. */
-static void compare_with_past(struct bioq_health *health)
+/* The baseline is the mean over about a day of work, without the slow samples. */
+static void compare_with_baseline(struct bioq_health *health)
 {
-	bool known = health->past_readings >= PAST_READINGS_MIN;
+	bool known = health->baseline_samples >= BASELINE_SAMPLES_MIN;
 
-	compare(&health->with_past, health->positioning_ns, known ? (uint64_t)health->past_ns : 0);
-	if (health->with_past.strikes)
+	compare(&health->with_baseline, health->positioning_ns,
+		known ? (uint64_t)health->baseline_ns : 0);
+	if (health->with_baseline.slow_count)
 		return;
-	health->past_readings = MIN(health->past_readings + 1, DAY_NS / BIOQ_HEALTH_PERIOD_NS);
-	health->past_ns +=
-		((double)health->positioning_ns - health->past_ns) / (double)health->past_readings;
+	health->baseline_samples =
+		MIN(health->baseline_samples + 1, DAY_NS / BIOQ_HEALTH_PERIOD_NS);
+	health->baseline_ns += ((double)health->positioning_ns - health->baseline_ns) /
+			       (double)health->baseline_samples;
 }
 
-void bioq_health_update(struct bioq_health *health, const struct bioq_health_sample *reading,
+void bioq_health_update(struct bioq_health *health, const struct bioq_health_sample *sample,
 			uint64_t *neighbours_ns, size_t neighbour_count, uint64_t now_ns)
 {
-	if (reading->errors > health->errors_seen) {
+	if (sample->errors > health->errors_seen) {
 		if (now_ns >= health->errors_until_ns)
 			health->recent_errors = 0;
-		health->recent_errors += reading->errors - health->errors_seen;
-		health->errors_seen = reading->errors;
+		health->recent_errors += sample->errors - health->errors_seen;
+		health->errors_seen = sample->errors;
 		health->errors_until_ns = now_ns + DAY_NS;
 	}
 
-	if (!reading->positioning_ns ||
-	    reading->positioning_samples - health->samples_seen < SAMPLES_MIN)
+	if (!sample->positioning_ns ||
+	    sample->positioning_samples - health->samples_seen < SEEKS_MIN)
 		return;
-	health->samples_seen = reading->positioning_samples;
-	health->positioning_ns = reading->positioning_ns;
-	compare_with_past(health);
+	health->samples_seen = sample->positioning_samples;
+	health->positioning_ns = sample->positioning_ns;
+	compare_with_baseline(health);
 	compare(&health->with_neighbours, health->positioning_ns,
 		neighbour_count >= NEIGHBOURS_MIN ? median(neighbours_ns, neighbour_count) : 0);
 }
@@ -91,7 +93,7 @@ void bioq_health_update(struct bioq_health *health, const struct bioq_health_sam
 static const struct bioq_comparison *comparison_of(const struct bioq_health *health,
 						   enum bioq_health_flag flag)
 {
-	return flag == BIOQ_HEALTH_SLOWER_THAN_BEFORE ? &health->with_past
+	return flag == BIOQ_HEALTH_SLOWER_THAN_BEFORE ? &health->with_baseline
 						      : &health->with_neighbours;
 }
 
@@ -100,21 +102,23 @@ bool bioq_health_flagged(const struct bioq_health *health, enum bioq_health_flag
 {
 	if (flag == BIOQ_HEALTH_ERRORS)
 		return now_ns < health->errors_until_ns;
-	return stands_out(comparison_of(health, flag));
+	return is_outlier(comparison_of(health, flag));
 }
 
 struct bioq_health_text bioq_health_describe(const struct bioq_health *health,
 					     enum bioq_health_flag flag)
 {
-	struct bioq_health_text words;
+	struct bioq_health_text description;
 
 	if (flag == BIOQ_HEALTH_ERRORS)
-		snprintf(words.text, sizeof(words.text), "%" PRIu64 " request%s failed recently",
-			 health->recent_errors, health->recent_errors == 1 ? "" : "s");
+		snprintf(description.text, sizeof(description.text),
+			 "%" PRIu64 " request%s failed recently", health->recent_errors,
+			 health->recent_errors == 1 ? "" : "s");
 	else
-		snprintf(words.text, sizeof(words.text), "positioning takes %s, against %s %s",
+		snprintf(description.text, sizeof(description.text),
+			 "positioning takes %s, against %s %s",
 			 bioq_format_duration(health->positioning_ns).text,
-			 bioq_format_duration(comparison_of(health, flag)->usual_ns).text,
+			 bioq_format_duration(comparison_of(health, flag)->reference_ns).text,
 			 flag == BIOQ_HEALTH_SLOWER_THAN_BEFORE ? "before" : "on the other drives");
-	return words;
+	return description;
 }

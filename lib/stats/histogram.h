@@ -50,8 +50,8 @@ void bioq_histogram_subtract(struct bioq_histogram *histogram,
 uint64_t bioq_histogram_mean(const struct bioq_histogram *histogram);
 uint64_t bioq_histogram_percentile(const struct bioq_histogram *histogram, double percent);
 
-/* For pictures and metrics there are wider bands, ending at 10, 20, 50, 100 us and so on to 50 s.
- * The last has no end. */
+/* For charts and metrics there are wider buckets, called bands.  They end at 10, 20, 50, 100 us and
+ * so on to 50 s, and the last is unbounded. */
 constexpr int BIOQ_BANDS = 22;
 
 uint64_t bioq_band_end_ns(unsigned band); /* BIOQ_NEVER for the last */

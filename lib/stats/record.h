@@ -1,4 +1,4 @@
-/* record.h - a client's finished request, as statistics and traces know it. */
+/* record.h - a client's finished request, as recorded in statistics and traces. */
 #pragma once
 
 #include <errno.h>
@@ -50,7 +50,7 @@ static inline void bioq_record_shift(struct bioq_record *record, uint64_t offset
 	record->timing.completed_ns += offset_ns;
 }
 
-/* Declining a fast zero, or dropping the request of a client that has left, is no failure. */
+/* Declining a fast zero, or dropping the request of a client that has left, is not a failure. */
 static inline bool bioq_record_failed(const struct bioq_record *record)
 {
 	return record->error && record->error != -ENOTSUP && record->error != -ECANCELED;

@@ -10,7 +10,7 @@ static void begin_minute(struct bioq_slowest *slowest, uint64_t number)
 	slowest->minutes[slot].number = number;
 	for (unsigned in_stream = 0; in_stream < 2; in_stream++) {
 		slowest->minutes[slot].rankings[in_stream].count = 0;
-		slowest->to_qualify_ns[in_stream] = 0;
+		slowest->threshold_ns[in_stream] = 0;
 	}
 }
 
@@ -26,13 +26,13 @@ void bioq_slowest_rank(struct bioq_slowest *slowest, const struct bioq_record *r
 	struct bioq_record *records = ranking->records;
 
 	ranking->count = MIN(ranking->count + 1, BIOQ_SLOWEST_KEPT);
-	unsigned place = ranking->count - 1;
+	unsigned rank = ranking->count - 1;
 
-	for (; place && bioq_total_ns(&records[place - 1]) < bioq_total_ns(record); place--)
-		records[place] = records[place - 1];
-	records[place] = *record;
+	for (; rank && bioq_total_ns(&records[rank - 1]) < bioq_total_ns(record); rank--)
+		records[rank] = records[rank - 1];
+	records[rank] = *record;
 	if (ranking->count == BIOQ_SLOWEST_KEPT)
-		slowest->to_qualify_ns[in_stream] = bioq_total_ns(&records[ranking->count - 1]) + 1;
+		slowest->threshold_ns[in_stream] = bioq_total_ns(&records[ranking->count - 1]) + 1;
 }
 
 unsigned bioq_slowest_list(const struct bioq_slowest *slowest,

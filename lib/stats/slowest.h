@@ -1,7 +1,7 @@
 /* slowest.h - an export's slowest requests, of this minute and the five before.
  *
- * Streams are ranked apart: their long, harmless waits would push out the requests that somebody
- * was waiting for.
+ * Streams are ranked separately: their long, harmless waits would push out the requests that
+ * somebody was waiting for.
  */
 #pragma once
 
@@ -19,7 +19,7 @@ struct bioq_ranking {
 /* All zero is empty.  Pairs are indexed by timing.in_stream. */
 struct bioq_slowest {
 	uint64_t minute_end_ns;
-	uint64_t to_qualify_ns[2];
+	uint64_t threshold_ns[2];
 	struct {
 		uint64_t number;
 		struct bioq_ranking rankings[2];
@@ -30,7 +30,7 @@ void bioq_slowest_rank(struct bioq_slowest *slowest, const struct bioq_record *r
 
 static inline void bioq_slowest_add(struct bioq_slowest *slowest, const struct bioq_record *record)
 {
-	if (bioq_total_ns(record) >= slowest->to_qualify_ns[record->timing.in_stream] ||
+	if (bioq_total_ns(record) >= slowest->threshold_ns[record->timing.in_stream] ||
 	    record->timing.completed_ns >= slowest->minute_end_ns)
 		bioq_slowest_rank(slowest, record);
 }

@@ -16,11 +16,10 @@ struct bioq_trace_line {
 	char export[BIOQ_NAME_SIZE];
 	char behind[BIOQ_NAME_SIZE]; /* the export of timing.behind_id, or empty */
 
-	/* Unless 0, the line is no request: it says that so many were left out of the trace. */
+	/* Unless 0, the line is not a request but the number of requests dropped from the trace. */
 	uint64_t dropped;
 
-	/* Times count from 1970, and are kept to the microsecond.  Of the flags only FUA is kept.
-	 */
+	/* Times count from 1970, to the microsecond.  FUA is the only flag that is kept. */
 	struct bioq_record record;
 };
 
@@ -28,7 +27,7 @@ struct bioq_trace_line {
  * still add up exactly after rounding. */
 size_t bioq_trace_write(char text[BIOQ_TRACE_LINE_MAX], const struct bioq_trace_line *line);
 
-/* Reads one JSON object, in any order and spacing, passing over members that it does not know.
- * In the result the causes add up to the queue time.  Returns 0 or -EINVAL. */
+/* Reads one JSON object, in any order and spacing, ignoring members that it does not know.
+ * In the result the causes add up to the queue time.  Returns 0, -EINVAL or -ENOMEM. */
 [[nodiscard]] int bioq_trace_read(struct bioq_trace_line *line, const char *text, size_t length,
 				  struct bioq_error *error);

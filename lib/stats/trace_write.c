@@ -37,7 +37,7 @@ static char *put_string(char *at, const char *text)
 	return at;
 }
 
-/* Rounds the instants and not the spans between them, so that the spans still add up. */
+/* Rounds the timestamps and not the durations, so that the durations still add up. */
 static uint64_t us_between(uint64_t from_ns, uint64_t to_ns)
 {
 	return to_ns / NS_PER_US - from_ns / NS_PER_US;

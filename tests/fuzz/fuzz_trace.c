@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "ctl/offline/page.h"
+#include "ctl/offline/html.h"
 #include "ctl/offline/replay.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -14,29 +14,29 @@ static const struct trace_options options = { .path = "trace",
 /* Returns whether the trace could be read. */
 static bool draw(void)
 {
-	struct survey survey = { .trace.options = options };
+	struct summary summary = { .trace.options = options };
 	struct bioq_error error;
-	bool read = survey_run(&survey, &error) == 0;
+	bool read = summary_run(&summary, &error) == 0;
 
 	if (read) {
 		size_t length;
-		char *page = page_make(&survey, &length);
+		char *page = html_render(&summary, &length);
 
-		assert(page && length < PAGE_BYTES_MAX);
+		assert(page && length < HTML_BYTES_MAX);
 		assert(!strcasestr(page, "<script"));
 		free(page);
 	}
-	survey_release(&survey);
+	summary_release(&summary);
 	return read;
 }
 
-static uint64_t answered(const struct outcome *outcome, unsigned tenant_count)
+static uint64_t completed_count(const struct replay_stats *stats, unsigned tenant_count)
 {
 	uint64_t count = 0;
 
 	for (unsigned tenant = 0; tenant < tenant_count; tenant++)
 		for (unsigned kind = 0; kind < PLAN_KIND_COUNT; kind++)
-			count += outcome->tenants[tenant][kind].latency.count;
+			count += stats->tenants[tenant][kind].latency.count;
 	return count;
 }
 
@@ -52,7 +52,8 @@ static void play(void)
 		const struct replay_drive *drive = replay.drives[i];
 
 		for (unsigned policy = 0; policy < BIOQ_POLICY_COUNT; policy++)
-			assert(answered(&drive->players[policy].outcome, drive->tenant_count) ==
+			assert(completed_count(&drive->players[policy].stats,
+					       drive->tenant_count) ==
 			       replay.trace.drives[i]->requests);
 	}
 	replay_release(&replay);

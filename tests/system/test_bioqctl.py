@@ -73,13 +73,13 @@ def test_wrong_usage(tmp_path, words, cause):
     assert cause in done.stderr and not done.stdout
 
 
-def test_failures_name_the_cure(used):
-    def complaint(control):
+def test_failures_name_the_hint(used):
+    def message(control):
         return run(BIOQCTL, "status", f"--control={control}", status=1).stderr
 
-    assert "start bioqd" in complaint(used.folder / "none")
-    assert "not bioqd's control socket" in complaint(used.socket)
-    assert "at most 107 bytes" in complaint(used.folder / ("x" * 200))
+    assert "start bioqd" in message(used.folder / "none")
+    assert "not bioqd's control socket" in message(used.socket)
+    assert "at most 107 bytes" in message(used.folder / ("x" * 200))
     assert 'no drive matches "tray*"' in used.ctl("stat", "-d", "tray*", status=1).stderr
     done = run("sh", "-c", '"$@" >/dev/full', "sh", BIOQCTL, "--control", used.control, "status",
                status=1)
@@ -155,13 +155,13 @@ def test_slow(used):
 def test_slow_names_the_export_in_the_way(tmp_path):
     with (Daemon.for_config(tmp_path, TWO_TENANTS.replace("=2ms", "=30ms")) as daemon,
           Client.ready(daemon.socket, b"backup") as backup):
-        def blamed():
+        def names_backup():
             backup.send(*reads(3))
             serve(daemon, reads(1), "db")
             backup.replies()
             return "behind export backup" in daemon.ctl("slow", "-e", "db").stdout
 
-        wait_until(blamed, "db to wait for backup")
+        wait_until(names_backup, "db to wait for backup")
 
 
 def test_get_set_and_reload(tmp_path):
@@ -217,6 +217,7 @@ def terminal(daemon, *arguments):
 def test_stat_fits_a_narrow_terminal(used):
     with terminal(used, "stat") as screen_with:
         lines = screen_with("status 0").strip().splitlines()
+    assert max(map(len, lines)) > 70
     assert len(lines) == 8 and {"SHARE", "Q-MEAN", "D-MEAN", "P99"} < set(lines[0].split())
 
 

@@ -197,17 +197,17 @@ def test_an_unreadable_line_is_named_and_may_be_skipped(bad, cause):
     assert replayed["notes"][0].startswith("line 2 was skipped")
 
 
-@pytest.mark.parametrize("content, cure", [
+@pytest.mark.parametrize("content, hint", [
     (gzip.compress(b"x"), "zcat"),
     (line(0, 0).encode("utf-16"), "iconv"),
     (b"\x07tae\x01\0\0\0", "blkparse FILE"),
     (events((1, "Q R 8 + 8 [a]")).encode(), "without blktrace's -a"),
     (b"", "has no requests"),
 ], ids=["gzip", "utf-16", "blktrace", "no completions", "empty"])
-def test_a_file_that_is_no_trace_is_explained_and_the_old_page_stays(tmp_path, content, cure):
+def test_a_file_that_is_no_trace_is_explained_and_the_old_page_stays(tmp_path, content, hint):
     (tmp_path / "trace").write_bytes(content)
     (tmp_path / "page").write_text("earlier")
-    assert cure in refusal("report", tmp_path / "trace", "-o", tmp_path / "page")
+    assert hint in refusal("report", tmp_path / "trace", "-o", tmp_path / "page")
     assert (tmp_path / "page").read_text() == "earlier"
 
 
@@ -247,7 +247,7 @@ def test_a_long_read_shows_progress(tmp_path):
     assert process.returncode == 0
 
 
-def test_a_live_trace_replays_and_its_table_form_names_the_cure(tmp_path):
+def test_a_live_trace_replays_and_its_table_form_names_the_hint(tmp_path):
     with Daemon.for_drive(tmp_path, "emulated:ssd,size=64M") as daemon:
         tracers = [subprocess.Popen([BIOQCTL, "--control", daemon.control, *form, "trace",
                                      "--count", "64"], stdout=subprocess.PIPE,
@@ -304,7 +304,7 @@ def test_a_stream_that_paces_itself_keeps_its_pace():
         2 * MIB, rel=0.05)
 
 
-def test_people_keep_their_clock():
+def test_open_loop_requests_keep_their_timing():
     replayed = replay("".join(scattered(100)), "--model", "ssd,size=16T")
     assert replayed["drives"][0]["results"]["fifo"]["elapsed_us"] == pytest.approx(9.9e6, rel=0.01)
 

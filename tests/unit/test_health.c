@@ -9,7 +9,7 @@ constexpr uint64_t HOUR_NS = 3600 * NS_PER_S;
 
 struct disk {
 	struct bioq_health health;
-	struct bioq_health_sample reading;
+	struct bioq_health_sample sample;
 	uint64_t neighbours_ns[3];
 	size_t neighbour_count;
 	uint64_t now_ns;
@@ -19,9 +19,9 @@ static void work(struct disk *disk, unsigned periods, uint64_t positioning_ms)
 {
 	for (; periods; periods--) {
 		disk->now_ns += BIOQ_HEALTH_PERIOD_NS;
-		disk->reading.positioning_ns = positioning_ms * NS_PER_MS;
-		disk->reading.positioning_samples += 100;
-		bioq_health_update(&disk->health, &disk->reading, disk->neighbours_ns,
+		disk->sample.positioning_ns = positioning_ms * NS_PER_MS;
+		disk->sample.positioning_samples += 100;
+		bioq_health_update(&disk->health, &disk->sample, disk->neighbours_ns,
 				   disk->neighbour_count, disk->now_ns);
 	}
 }
@@ -73,14 +73,14 @@ static void a_drive_is_compared_with_the_median_of_two_or_more(void **state)
 
 static void errors_are_flagged_for_a_day(void **state)
 {
-	struct disk disk = { .reading.errors = 2 };
+	struct disk disk = { .sample.errors = 2 };
 
 	work(&disk, 1, 12);
 	disk.now_ns += 23 * HOUR_NS;
 	assert_true(flagged(&disk, BIOQ_HEALTH_ERRORS));
 	disk.now_ns += HOUR_NS;
 	assert_false(flagged(&disk, BIOQ_HEALTH_ERRORS));
-	disk.reading.errors++;
+	disk.sample.errors++;
 	work(&disk, 1, 12);
 	assert_string_equal(bioq_health_describe(&disk.health, BIOQ_HEALTH_ERRORS).text,
 			    "1 request failed recently");

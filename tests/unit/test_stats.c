@@ -1,4 +1,4 @@
-/* Histograms, tallies and the slowest requests, each against a plain list. */
+/* Histograms, counters and the slowest requests, each against a plain list. */
 #include <math.h>
 #include <setjmp.h>
 #include <stdarg.h>

@@ -52,7 +52,7 @@ static void refuses_what_is_wrong_or_ambiguous(void **state)
 {
 	static const struct {
 		parser *parse;
-		const char *text, *cure;
+		const char *text, *hint;
 	} cases[] = {
 		{ bioq_parse_bytes, "500 GB", "write 500G" },
 		{ bioq_parse_bytes, "", "32M" },
@@ -84,7 +84,7 @@ static void refuses_what_is_wrong_or_ambiguous(void **state)
 			fail_msg("accepted \"%s\"", cases[i].text);
 		assert_int_equal(value, 7);
 		assert_non_null(strstr(error.text, cases[i].text));
-		assert_non_null(strstr(error.text, cases[i].cure));
+		assert_non_null(strstr(error.text, cases[i].hint));
 	}
 }
 

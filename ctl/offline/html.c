@@ -1,4 +1,4 @@
-#include "ctl/offline/page.h"
+#include "ctl/offline/html.h"
 
 #include <inttypes.h>
 #include <time.h>
@@ -8,7 +8,7 @@
 #include "lib/stats/format.h"
 
 constexpr int SOURCES_SHOWN = 12;
-constexpr int ENDING_BYTES_MAX = 1024;
+constexpr int FOOTER_BYTES_MAX = 1024;
 
 static const char head[] = "<!DOCTYPE html>\n<html lang='en'><head><meta charset='utf-8'>\n"
 			   "<meta name='viewport' content='width=device-width, initial-scale=1'>\n"
@@ -36,10 +36,10 @@ static void put_duration_cell(FILE *out, uint64_t ns)
 	fprintf(out, "<td>%s", bioq_format_duration(ns).text);
 }
 
-static void begin_tallies(FILE *out, const char *heading)
+static void begin_counters(FILE *out, const char *heading)
 {
 	fprintf(out,
-		"<div class='scroll'><table class='tallies'><tr><th class='text'>%s<th>Requests"
+		"<div class='scroll'><table class='counters'><tr><th class='text'>%s<th>Requests"
 		"<th>Per second<th>MB/s<th>Mean<th>Median<th>p99<th>Slowest<th>Time queued<th>Failed\n",
 		heading);
 }
@@ -49,10 +49,10 @@ static void end_table(FILE *out)
 	fputs("</table></div>\n", out);
 }
 
-static void put_tally(FILE *out, const char *name, const struct tally *tally,
-		      const struct trace_drive *drive)
+static void put_counters(FILE *out, const char *name, const struct counters *counters,
+			 const struct trace_drive *drive)
 {
-	const struct bioq_histogram *latency = &tally->latency;
+	const struct bioq_histogram *latency = &counters->latency;
 	double seconds = (double)MAX(drive->last_ns - drive->first_ns, NS_PER_US) / NS_PER_S;
 
 	if (!latency->count)
@@ -60,14 +60,14 @@ static void put_tally(FILE *out, const char *name, const struct tally *tally,
 	fputs("<tr>", out);
 	put_text_cell(out, name);
 	fprintf(out, "<td>%" PRIu64 "<td>%.1f<td>%.1f", latency->count,
-		(double)latency->count / seconds, (double)tally->bytes / 1e6 / seconds);
+		(double)latency->count / seconds, (double)counters->bytes / 1e6 / seconds);
 	put_duration_cell(out, bioq_histogram_mean(latency));
 	put_duration_cell(out, bioq_histogram_percentile(latency, 50));
 	put_duration_cell(out, bioq_histogram_percentile(latency, 99));
 	put_duration_cell(out, latency->max_ns);
 	fprintf(out, "<td>%.0f%%<td%s>%" PRIu64 "\n",
-		100 * (double)tally->queue_ns / (double)MAX(latency->sum_ns, 1),
-		tally->failures ? " class='failed'" : "", tally->failures);
+		100 * (double)counters->queue_ns / (double)MAX(latency->sum_ns, 1),
+		counters->failures ? " class='failed'" : "", counters->failures);
 }
 
 static const char *source_heading(const struct trace *trace)
@@ -77,43 +77,43 @@ static const char *source_heading(const struct trace *trace)
 
 static int compare_counts(const void *first, const void *second)
 {
-	uint64_t a = (*(const struct tally *const *)first)->latency.count;
-	uint64_t b = (*(const struct tally *const *)second)->latency.count;
+	uint64_t a = (*(const struct counters *const *)first)->latency.count;
+	uint64_t b = (*(const struct counters *const *)second)->latency.count;
 
 	return compare_u64(b, a);
 }
 
-static void put_sources(FILE *out, const struct drive_survey *survey, const struct trace *trace)
+static void put_sources(FILE *out, const struct drive_summary *summary, const struct trace *trace)
 {
-	const struct trace_drive *drive = survey->drive;
-	const struct tally *busiest[TRACE_SOURCES_MAX];
+	const struct trace_drive *drive = summary->drive;
+	const struct counters *busiest[TRACE_SOURCES_MAX];
 
 	for (unsigned i = 0; i < drive->source_count; i++)
-		busiest[i] = &survey->sources[i];
-	qsort(busiest, drive->source_count, sizeof(struct tally *), compare_counts);
-	begin_tallies(out, source_heading(trace));
+		busiest[i] = &summary->sources[i];
+	qsort(busiest, drive->source_count, sizeof(struct counters *), compare_counts);
+	begin_counters(out, source_heading(trace));
 	for (unsigned i = 0; i < MIN(drive->source_count, SOURCES_SHOWN); i++)
-		put_tally(out, drive->sources[busiest[i] - survey->sources], busiest[i], drive);
+		put_counters(out, drive->sources[busiest[i] - summary->sources], busiest[i], drive);
 	end_table(out);
 	if (drive->source_count > SOURCES_SHOWN)
 		fprintf(out, "<p>These are the busiest of %u.</p>\n", drive->source_count);
 }
 
-static void put_slowest(FILE *out, const struct drive_survey *survey, const struct trace *trace)
+static void put_slowest(FILE *out, const struct drive_summary *summary, const struct trace *trace)
 {
 	fprintf(out,
 		"<div class='scroll'><table class='slowest'><tr><th>No.<th>Done at<th class='text'>%s"
 		"<th class='text'>Request<th>Offset<th>Total<th>Queue<th>Drive%s\n",
 		source_heading(trace), trace->from_blkparse ? "" : "<th class='text'>Why");
-	for (unsigned i = 0; i < survey->slow_count; i++) {
-		const struct slow_request *slow = &survey->slowest[i];
+	for (unsigned i = 0; i < summary->slow_count; i++) {
+		const struct slow_request *slow = &summary->slowest[i];
 		const struct bioq_record *record = &slow->record;
 		bool has_range = record->op != BIOQ_OP_FLUSH;
 		char sentence[BIOQ_EXPLANATION_SIZE];
 
 		fprintf(out, "<tr><td>%u<td>%.3fs", i + 1,
 			(double)trace_time_ns(trace, record->timing.completed_ns) / NS_PER_S);
-		put_text_cell(out, survey->drive->sources[slow->source]);
+		put_text_cell(out, summary->drive->sources[slow->source]);
 		fprintf(out, "<td class='text'>%s %s%s", bioq_op_name(record->op),
 			has_range ? bioq_format_bytes(record->bytes).text : "",
 			bioq_record_failed(record) ? " <span class='failed'>failed</span>" : "");
@@ -129,43 +129,43 @@ static void put_slowest(FILE *out, const struct drive_survey *survey, const stru
 	end_table(out);
 }
 
-static void put_drive(FILE *out, const struct drive_survey *survey, const struct trace *trace)
+static void put_drive(FILE *out, const struct drive_summary *summary, const struct trace *trace)
 {
-	const struct trace_drive *drive = survey->drive;
+	const struct trace_drive *drive = summary->drive;
 
 	fputs("<h2>Drive ", out);
 	put_text(out, drive->name);
 	fprintf(out, "</h2>\n<p>%" PRIu64 " requests in %s.</p>\n", drive->requests,
 		bioq_format_duration(drive->last_ns - drive->first_ns).text);
-	begin_tallies(out, "Kind");
-	for (int i = 0; i < SURVEY_CLASS_COUNT; i++)
-		put_tally(out, chart_class_name(i), &survey->classes[i], drive);
+	begin_counters(out, "Kind");
+	for (int i = 0; i < SUMMARY_CLASS_COUNT; i++)
+		put_counters(out, chart_class_name(i), &summary->classes[i], drive);
 	end_table(out);
-	put_sources(out, survey, trace);
+	put_sources(out, summary, trace);
 
 	fputs("<h3>Latency over time</h3>\n<p>Each request is counted when it completes. Streams "
 	      "make dark bands, and the requests that someone waits for are often the pale marks "
 	      "above them.</p>\n",
 	      out);
-	chart_heat(out, survey);
-	if (survey->offsets.used) {
-		fputs("<h3>Offset against time</h3>\n<p>A stream is a line and an elevator a saw. "
+	chart_heat(out, summary);
+	if (summary->offsets.used) {
+		fputs("<h3>Offset against time</h3>\n<p>A stream draws a line, and an elevator sweep a sawtooth. "
 		      "Thin lines show the slowest requests waiting, from arrival to completion. "
-		      "<code>--from</code> and <code>--to</code> look closer.</p>\n",
+		      "<code>--from</code> and <code>--to</code> zoom in.</p>\n",
 		      out);
-		chart_offsets(out, survey, trace);
+		chart_offsets(out, summary, trace);
 	}
 	fputs("<h3>Percentiles</h3>\n<p>The time within which that share of requests was answered. "
-	      "Each curve ends at its slowest.</p>\n",
+	      "Each curve ends at the slowest request.</p>\n",
 	      out);
-	chart_percentiles(out, survey);
+	chart_percentiles(out, summary);
 	fputs("<h3>The slowest requests</h3>\n", out);
-	put_slowest(out, survey, trace);
+	put_slowest(out, summary, trace);
 }
 
-static void put_opening(FILE *out, const struct survey *survey)
+static void put_header(FILE *out, const struct summary *summary)
 {
-	const struct trace *trace = &survey->trace;
+	const struct trace *trace = &summary->trace;
 	time_t origin = (time_t)(trace->origin_ns / NS_PER_S);
 	char date[64];
 
@@ -185,42 +185,42 @@ static void put_opening(FILE *out, const struct survey *survey)
 	}
 	if (trace->drive_count == 1)
 		return;
-	begin_tallies(out, "Drive");
+	begin_counters(out, "Drive");
 	for (unsigned i = 0; i < trace->drive_count; i++) {
-		const struct drive_survey *each = survey->drives[i];
+		const struct drive_summary *each = summary->drives[i];
 
-		put_tally(out, each->drive->name, &each->all, each->drive);
+		put_counters(out, each->drive->name, &each->all, each->drive);
 	}
 	end_table(out);
 }
 
 /* Returns how many drives fitted. */
-static unsigned put_drives(FILE *out, const struct survey *survey)
+static unsigned put_drives(FILE *out, const struct summary *summary)
 {
-	for (unsigned i = 0; i < survey->trace.drive_count; i++) {
+	for (unsigned i = 0; i < summary->trace.drive_count; i++) {
 		long start = ftell(out);
 
-		put_drive(out, survey->drives[i], &survey->trace);
-		if (ftell(out) > (long)(PAGE_BYTES_MAX - ENDING_BYTES_MAX)) {
+		put_drive(out, summary->drives[i], &summary->trace);
+		if (ftell(out) > (long)(HTML_BYTES_MAX - FOOTER_BYTES_MAX)) {
 			fseek(out, start, SEEK_SET);
 			return i;
 		}
 	}
-	return survey->trace.drive_count;
+	return summary->trace.drive_count;
 }
 
-char *page_make(const struct survey *survey, size_t *length)
+char *html_render(const struct summary *summary, size_t *length)
 {
 	char *page = nullptr;
 	FILE *out = check_alloc(open_memstream(&page, length));
 
-	put_opening(out, survey);
+	put_header(out, summary);
 
-	unsigned left_out = survey->trace.drive_count - put_drives(out, survey);
+	unsigned left_out = summary->trace.drive_count - put_drives(out, summary);
 
 	if (left_out)
 		fprintf(out,
-			"<p class='note'>There is no room for pictures of the %u least busy drives. "
+			"<p class='note'>There is no room for charts of the %u least busy drives. "
 			"<code>--drive NAME</code> makes a page for one.</p>\n",
 			left_out);
 	fputs("</body></html>\n", out);
