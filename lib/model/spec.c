@@ -71,9 +71,6 @@ static const struct bioq_setting keys[] = {
 	{ KEY("read_ahead", read_ahead_bytes, BYTES, 0, GIB) },
 	{ KEY("prefetch", prefetch_bytes, BYTES, 0, GIB) },
 	{ KEY("write_cache", write_cache_bytes, BYTES, 0, GIB) },
-	{ KEY("flush", flush_ns, DURATION, 0, HOUR_NS) },
-	{ KEY("flush_base", flush_base_ns, DURATION, 0, HOUR_NS) },
-	{ KEY("flush_log", flush_log_ns, DURATION, 0, NS_PER_S) },
 	{ KEY("fua", native_fua, BOOL, 0, 0) },
 	{ KEY("cache_extents", cache_extents, COUNT, 1, 65536) },
 	{ KEY("writeback_delay", writeback_delay_ns, DURATION, 0, HOUR_NS) },
@@ -89,6 +86,9 @@ static const struct bioq_setting keys[] = {
 	{ KEY("stall", stall_ns, DURATION, 0, HOUR_NS) },
 	{ KEY("stall_interval", stall_interval_ns, DURATION, 100 * NS_PER_MS, HOUR_NS) },
 	{ KEY("seed", seed, COUNT, 0, UINT32_MAX) },
+	{ KEY("flush_base", flush_base_ns, DURATION, 0, HOUR_NS) },
+	{ KEY("flush_log", flush_log_ns, DURATION, 0, NS_PER_S) },
+	{ KEY("flush", flush_ns, DURATION, 0, HOUR_NS) },
 	{},
 };
 
