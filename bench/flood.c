@@ -17,10 +17,10 @@
 #include <time.h>
 #include <unistd.h>
 
-constexpr int DEPTH = 128;
-constexpr int BLOCK_BYTES = 4096;
-constexpr int REQUEST_MAGIC = 0x25609513;
-constexpr int REPLY_MAGIC = 0x67446698;
+static constexpr int DEPTH = 128;
+static constexpr int BLOCK_BYTES = 4096;
+static constexpr int REQUEST_MAGIC = 0x25609513;
+static constexpr int REPLY_MAGIC = 0x67446698;
 
 struct request {
 	uint32_t magic;

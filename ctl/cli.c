@@ -7,7 +7,7 @@
 
 #include "lib/escape.h"
 
-constexpr size_t OPTIONS_MAX = 16; /* of one command, with --help */
+static constexpr size_t OPTIONS_MAX = 16; /* of one command, with --help */
 
 PRINTF_LIKE(1, 0) static void print_error(const char *format, va_list arguments)
 {

@@ -7,10 +7,10 @@
 
 /* A table of options ends with an empty one. */
 struct ctl_option {
-	char key; /* also the short option, unless long_only */
 	const char *name;
 	const char *argument; /* its name in the help; nullptr if there is none */
 	const char *help;
+	char key; /* also the short option, unless long_only */
 	bool long_only;
 };
 

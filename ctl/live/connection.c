@@ -9,8 +9,8 @@
 #include "ctl/alloc.h"
 #include "lib/json_helpers.h"
 
-constexpr int PROTOCOL_VERSION = 1;
-constexpr int TIMEOUT_S = 30;
+static constexpr int PROTOCOL_VERSION = 1;
+static constexpr int TIMEOUT_S = 30;
 
 /* The stream's read function.  What has been printed is flushed before each wait for more. */
 static ssize_t receive(void *context, char *buffer, size_t size)
@@ -26,15 +26,17 @@ static ssize_t receive(void *context, char *buffer, size_t size)
 	return received < 0 && errno == ECONNRESET ? 0 : received;
 }
 
-static int connect_to_daemon(struct connection *connection, struct bioq_error *error)
+static bool connect_to_daemon(struct connection *connection, struct bioq_error *error)
 {
 	const struct timeval timeout = { .tv_sec = TIMEOUT_S };
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
 
 	if (strlcpy(address.sun_path, connection->path, sizeof(address.sun_path)) >=
-	    sizeof(address.sun_path))
-		return bioq_fail(error, -ENAMETOOLONG, "%s: a socket's path has at most %zu bytes",
-				 connection->path, sizeof(address.sun_path) - 1);
+	    sizeof(address.sun_path)) {
+		bioq_fail(error, -ENAMETOOLONG, "%s: a socket's path has at most %zu bytes",
+			  connection->path, sizeof(address.sun_path) - 1);
+		return false;
+	}
 	connection->stream = check_alloc(
 		fopencookie(connection, "r", (cookie_io_functions_t){ .read = receive }));
 	setbuffer(connection->stream, connection->buffer, sizeof(connection->buffer));
@@ -42,13 +44,13 @@ static int connect_to_daemon(struct connection *connection, struct bioq_error *e
 	if (connection->fd >= 0 &&
 	    setsockopt(connection->fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout)) == 0 &&
 	    connect(connection->fd, (struct sockaddr *)&address, sizeof(address)) == 0)
-		return 0;
-	return bioq_fail(
-		error, -ENOTCONN, "cannot reach bioqd at %s: %s; %s", connection->path,
-		strerror(errno),
-		errno == EACCES || errno == EPERM
-			? "run as root, or as a member of the group in bioqd's configuration"
-			: "start bioqd, or name its socket with --control");
+		return true;
+	bioq_fail(error, -ENOTCONN, "cannot reach bioqd at %s: %s; %s", connection->path,
+		  strerror(errno),
+		  errno == EACCES || errno == EPERM
+			  ? "run as root, or as a member of the group in bioqd's configuration"
+			  : "start bioqd, or name its socket with --control");
+	return false;
 }
 
 void connection_close(struct connection *connection)
@@ -107,7 +109,7 @@ struct json_object *connection_request(struct connection *connection, struct jso
 	struct json_object *reply = nullptr;
 
 	put_count(request, "version", PROTOCOL_VERSION);
-	if (connection->stream || connect_to_daemon(connection, error) == 0) {
+	if (connection->stream || connect_to_daemon(connection, error)) {
 		connection_send(connection, json_object_to_json_string_ext(request, 0));
 		connection_send(connection, "\n");
 		if (read_reply(connection, &reply, error) == 0)

@@ -4,7 +4,7 @@
 #include "ctl/live/query.h"
 #include "lib/stats/counters.h"
 
-constexpr int BAR_WIDTH = 14;
+static constexpr int BAR_WIDTH = 14;
 
 struct histogram {
 	const char *drive;

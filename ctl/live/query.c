@@ -8,20 +8,20 @@
 
 #include "lib/settings/units.h"
 
-constexpr uint64_t INTERVAL_MIN_NS = 10 * NS_PER_MS;
-constexpr uint64_t INTERVAL_MAX_NS = NS_PER_S * 24 * 3600 * 365;
+static constexpr uint64_t INTERVAL_MIN_NS = 10 * NS_PER_MS;
+static constexpr uint64_t INTERVAL_MAX_NS = NS_PER_S * 24 * 3600 * 365;
 
 static const struct ctl_option live_options[] = {
-	{ 'd', "drive", "GLOB", .help = "only these drives" },
-	{ 'e', "export", "GLOB", .help = "only these exports" },
-	{ 'o', "op", "OP,...", .help = "only read, write, flush, trim, zero or extents" },
-	{ 's', "slower-than", "TIME", .help = "only requests that took this long, like 50ms" },
-	{ 'S', "scattered", nullptr, .help = "leave out the requests of streams" },
-	{ 'n', "count", "N", .help = "stop after so many" },
-	{ 't', "duration", "TIME", .help = "stop after so long, like 30s" },
-	{ 'x', "wide", nullptr, .help = "every column, even on a narrow terminal" },
-	{ 'y', "skip-first", nullptr,
-	  .help = "leave out the first report, which counts from the start" },
+	{ "drive", "GLOB", "only these drives", .key = 'd' },
+	{ "export", "GLOB", "only these exports", .key = 'e' },
+	{ "op", "OP,...", "only read, write, flush, trim, zero or extents", .key = 'o' },
+	{ "slower-than", "TIME", "only requests that took this long, like 50ms", .key = 's' },
+	{ "scattered", nullptr, "leave out the requests of streams", .key = 'S' },
+	{ "count", "N", "stop after so many", .key = 'n' },
+	{ "duration", "TIME", "stop after so long, like 30s", .key = 't' },
+	{ "wide", nullptr, "every column, even on a narrow terminal", .key = 'x' },
+	{ "skip-first", nullptr, "leave out the first report, which counts from the start",
+	  .key = 'y' },
 	{},
 };
 

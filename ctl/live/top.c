@@ -6,10 +6,10 @@
 
 #include "ctl/alloc.h"
 
-constexpr uint64_t FIRST_INTERVAL_NS = 200 * NS_PER_MS;
+static constexpr uint64_t FIRST_INTERVAL_NS = 200 * NS_PER_MS;
 
-constexpr int ESCAPE_KEY = 27;
-constexpr int PAGE_ROWS = 18;
+static constexpr int ESCAPE_KEY = 27;
+static constexpr int PAGE_ROWS = 18;
 
 struct top_traffic top_traffic_of(struct json_object *stats, const char *op)
 {

@@ -10,13 +10,14 @@
 #define NARROW_ROW "%c%-*s %4s %5s %5s %6s %4s"
 #define EXPORT_ROW " %-*s %-8s %5s %5s %5s %6s %6s %5s %6s %6s"
 
-constexpr int NARROW_STATS_WIDTH = 31; /* a narrow row without its name, and the gap after it */
-constexpr int NARROW_NAME_MIN = 9;
-constexpr int WIDE_STATS_WIDTH = 53;
-constexpr int EXPORT_STATS_WIDTH = 62;
-constexpr int HEAT_LABEL_WIDTH = 8;
-constexpr int HEAT_ROWS_MIN = 8;
-constexpr int STREAM_ROWS_MAX = 4;
+static constexpr int NARROW_STATS_WIDTH =
+	31; /* a narrow row without its name, and the gap after it */
+static constexpr int NARROW_NAME_MIN = 9;
+static constexpr int WIDE_STATS_WIDTH = 53;
+static constexpr int EXPORT_STATS_WIDTH = 62;
+static constexpr int HEAT_LABEL_WIDTH = 8;
+static constexpr int HEAT_ROWS_MIN = 8;
+static constexpr int STREAM_ROWS_MAX = 4;
 
 /* Cuts the text at the edge of the screen, where curses would wrap it. */
 PRINTF_LIKE(4, 5) static void put(int row, int column, attr_t style, const char *format, ...)

@@ -5,13 +5,13 @@
 #include "lib/settings/units.h"
 
 static const struct ctl_option offline_options[] = {
-	{ 'o', "output", "FILE", .help = "the page; - is standard output" },
-	{ 'm', "model", "MODEL", "nearline (the default), nearline-noncq, desktop or ssd", true },
-	{ 's', "set", "KEY=VALUE", "a setting of the drive, or of every export", true },
-	{ 'd', "drive", "NAME", "only this drive; blkparse's are named like 8,16", true },
-	{ 'f', "from", "TIME", "only requests that complete after this, such as 10s", true },
-	{ 't', "to", "TIME", "... and before this", true },
-	{ 'k', "skip-bad-lines", nullptr, "continue past lines that cannot be read", true },
+	{ "output", "FILE", "the page; - is standard output", .key = 'o' },
+	{ "model", "MODEL", "nearline (the default), nearline-noncq, desktop or ssd", 'm', true },
+	{ "set", "KEY=VALUE", "a setting of the drive, or of every export", 's', true },
+	{ "drive", "NAME", "only this drive; blkparse's are named like 8,16", 'd', true },
+	{ "from", "TIME", "only requests that complete after this, such as 10s", 'f', true },
+	{ "to", "TIME", "... and before this", 't', true },
+	{ "skip-bad-lines", nullptr, "continue past lines that cannot be read", 'k', true },
 	{},
 };
 

@@ -6,13 +6,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-constexpr uint64_t SECTOR_BYTES = 512;
+static constexpr uint64_t SECTOR_BYTES = 512;
 
-/* NOLINTBEGIN(bugprone-unchecked-string-to-number-conversion, cert-err34-c): the field widths rule
- * out overflow */
+/* NOLINTBEGIN(bugprone-unchecked-string-to-number-conversion): the field widths prevent overflow */
 
-/* Reads the columns up to the process id.  Returns the rest of the line, or nullptr. */
-static const char *parse_header(const char *line, struct blk_event *event)
+/* Reads the columns up to the process id.  Returns their length, or 0. */
+static int parse_header(const char *line, struct blk_event *event)
 {
 	uint64_t seconds;
 	char fraction[11];
@@ -21,9 +20,9 @@ static const char *parse_header(const char *line, struct blk_event *event)
 	sscanf(line, "%9" SCNu32 " ,%9" SCNu32 " %*u %*d %10" SCNu64 ".%10[0-9] %*u%n",
 	       &event->major, &event->minor, &seconds, fraction, &length);
 	if (!length || seconds > UINT32_MAX || strlen(fraction) != 9)
-		return nullptr;
+		return 0;
 	event->time_ns = seconds * NS_PER_S + strtoull(fraction, nullptr, 10);
-	return line + length;
+	return length;
 }
 
 /* "SECTOR + COUNT", which flushes and SCSI commands lack. */
@@ -43,7 +42,7 @@ static bool parse_range(const char *text, struct blk_event *event)
 	return true;
 }
 
-/* NOLINTEND(bugprone-unchecked-string-to-number-conversion, cert-err34-c) */
+/* NOLINTEND(bugprone-unchecked-string-to-number-conversion) */
 
 /* In the RWBS field, an F before the operation is a preflush, and one after it is FUA.  N stands
  * for any other operation: with a range, that is writing zeroes. */
@@ -113,11 +112,11 @@ int blk_event_parse(struct blk_event *event, const char *line, struct bioq_error
 
 	*event = (struct blk_event){};
 
-	const char *rest = parse_header(line, event);
+	const char *rest = line + parse_header(line, event);
 
-	if (!rest && is_summary(line))
+	if (rest == line && is_summary(line))
 		return 0;
-	if (!rest)
+	if (rest == line)
 		return bioq_fail(
 			error, -EINVAL,
 			"not a line of `bioqctl --json trace`, nor of blkparse in its standard format");

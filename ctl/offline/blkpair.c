@@ -5,7 +5,7 @@
 #include "ctl/alloc.h"
 
 /* Far above any kernel's queues.  Past it the oldest is dropped: its C event was lost. */
-constexpr uint32_t PENDING_MAX = 1 << 17;
+static constexpr uint32_t PENDING_MAX = 1 << 17;
 
 struct pending {
 	RB_ENTRY(pending) by_offset;

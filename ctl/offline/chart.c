@@ -6,10 +6,10 @@
 #include "lib/stats/format.h"
 
 /* The plot, within an image of 1040 by 340. */
-constexpr int LEFT = 90;
-constexpr int TOP = 12;
-constexpr int WIDTH = 920;
-constexpr int HEIGHT = 296;
+static constexpr int LEFT = 90;
+static constexpr int TOP = 12;
+static constexpr int WIDTH = 920;
+static constexpr int HEIGHT = 296;
 
 /* The values at a plot's edges. */
 struct frame {
@@ -22,7 +22,7 @@ struct shade {
 	const char *colour;
 };
 
-constexpr int SHADES = 6;
+static constexpr int SHADES = 6;
 
 static const struct {
 	const char *name, *colour;

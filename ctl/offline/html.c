@@ -7,14 +7,15 @@
 #include "ctl/offline/chart.h"
 #include "lib/stats/format.h"
 
-constexpr int SOURCES_SHOWN = 12;
-constexpr int FOOTER_BYTES_MAX = 1024;
+static constexpr int SOURCES_SHOWN = 12;
+static constexpr int FOOTER_BYTES_MAX = 1024;
 
 static const char head[] = "<!DOCTYPE html>\n<html lang='en'><head><meta charset='utf-8'>\n"
 			   "<meta name='viewport' content='width=device-width, initial-scale=1'>\n"
 			   "<meta http-equiv='Content-Security-Policy'"
 			   " content=\"default-src 'none'; style-src 'unsafe-inline'\">\n";
 
+/* ccache 4.7 ignores embedded files, but preprocesses anew any source that mentions __TIME__. */
 static const char style_sheet[] = {
 #embed "report.css" suffix(, 0)
 };

@@ -8,7 +8,7 @@
 
 #include "lib/stats/format.h"
 
-constexpr char BYTE_ORDER_MARK[] = "\xef\xbb\xbf";
+static constexpr char BYTE_ORDER_MARK[] = "\xef\xbb\xbf";
 
 struct reader {
 	FILE *file;
@@ -122,7 +122,7 @@ static void ignore_one_interrupt(struct sigaction *before)
 int lines_read(const char *path, const char *name, line_fn *on_line, void *context,
 	       struct bioq_error *error)
 {
-	FILE *file = strcmp(path, "-") == 0 ? fdopen(dup(STDIN_FILENO), "r") : fopen(path, "re");
+	FILE *file = strcmp(path, "-") == 0 ? stdin : fopen(path, "re");
 	struct reader reader = { file, name, .next_progress = time(nullptr) + 2 };
 	struct sigaction before;
 	struct stat status = {};
@@ -140,6 +140,7 @@ int lines_read(const char *path, const char *name, line_fn *on_line, void *conte
 		sigaction(SIGINT, &before, nullptr);
 	if (reader.progress_on_screen)
 		fputs("\033[K", stderr);
-	fclose(file);
+	if (file != stdin)
+		fclose(file);
 	return code;
 }

@@ -1,17 +1,17 @@
 #include "ctl/offline/plan.h"
 
 /* A request this near the end of a run continues it: streams skip gaps and arrive out of order. */
-constexpr uint64_t RUN_GAP_MAX_BYTES = 4 * MIB;
-constexpr uint64_t RUN_IDLE_NS = NS_PER_S;
+static constexpr uint64_t RUN_GAP_MAX_BYTES = 4 * MIB;
+static constexpr uint64_t RUN_IDLE_NS = NS_PER_S;
 
-constexpr uint64_t STREAM_BYTES_MIN = 4 * MIB;
-constexpr uint32_t STREAM_REQUESTS_MIN = 8;
+static constexpr uint64_t STREAM_BYTES_MIN = 4 * MIB;
+static constexpr uint32_t STREAM_REQUESTS_MIN = 8;
 
 /* A request issued this soon after a completion is taken to have waited for it. */
-constexpr uint64_t DEPENDENT_GAP_NS = NS_PER_MS;
+static constexpr uint64_t DEPENDENT_GAP_NS = NS_PER_MS;
 
 /* Longer idle gaps are shortened to this, so that virtual time cannot overflow. */
-constexpr uint64_t IDLE_GAP_MAX_NS = 3600 * NS_PER_S;
+static constexpr uint64_t IDLE_GAP_MAX_NS = 3600 * NS_PER_S;
 
 static uint32_t *run_slot(struct plan *plan, const struct recorded *request, uint64_t offset)
 {

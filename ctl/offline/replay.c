@@ -5,7 +5,7 @@
 
 /* A trace is in the order of completion, so slow requests appear late.  The newest third of the
  * buffer is therefore left for the next chunk, where they can still be sorted in. */
-constexpr uint32_t CHUNK_REQUESTS = PLAN_STEPS_MAX / 3 * 2;
+static constexpr uint32_t CHUNK_REQUESTS = PLAN_STEPS_MAX / 3 * 2;
 
 static int compare_arrivals(const void *first, const void *second)
 {

@@ -1,6 +1,8 @@
 /* timers.h - a binary min-heap of timers, in an array that the caller provides. */
 #pragma once
 
+#include <assert.h>
+
 #include "lib/base.h"
 
 struct timer {
@@ -29,6 +31,8 @@ static inline void timers_add(struct timers *timers, uint64_t at_ns, uint32_t id
 
 static inline struct timer timers_pop(struct timers *timers)
 {
+	assert(timers->count);
+
 	struct timer *heap = timers->heap, first = heap[0], last = heap[--timers->count];
 	uint32_t place = 0;
 

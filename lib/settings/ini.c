@@ -7,10 +7,10 @@
 
 #include "lib/settings/config.h"
 
-constexpr char BLANKS[] = " \t\f\v";
+static constexpr char BLANKS[] = " \t\f\v";
 
 /* Before any comment.  There is room for the longest value and its key. */
-constexpr size_t LINE_BYTES_MAX = 1150;
+static constexpr size_t LINE_BYTES_MAX = 1150;
 
 struct parser {
 	struct bioq_config *config;

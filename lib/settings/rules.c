@@ -4,7 +4,7 @@
 #include "lib/settings/config.h"
 #include "lib/settings/units.h"
 
-constexpr int SMALLEST_SECTOR_BYTES = 512;
+static constexpr int SMALLEST_SECTOR_BYTES = 512;
 
 #define REJECT(section, key, ...)                                                                  \
 	(bioq_fail(error, 0, __VA_ARGS__), bioq_config_locate_error(config, section, key, error))

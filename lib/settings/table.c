@@ -13,7 +13,7 @@
 #define NUMBER(kind, low, high) .type = BIOQ_TYPE_##kind, .min = (low), .max = (high)
 
 /* Offsets are signed in the kernel, and the sum of two must not wrap. */
-constexpr uint64_t DRIVE_BYTES_MAX = UINT64_C(1) << 62;
+static constexpr uint64_t DRIVE_BYTES_MAX = UINT64_C(1) << 62;
 
 static const char *const policy_names[] = {
 	[BIOQ_POLICY_FIFO] = "fifo",

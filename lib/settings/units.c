@@ -6,8 +6,8 @@
 #include <stdio.h>
 #include <string.h>
 
-constexpr uint64_t PIB = 1024 * TIB;
-constexpr uint64_t AMBIGUOUS = 0;
+static constexpr uint64_t PIB = 1024 * TIB;
+static constexpr uint64_t AMBIGUOUS = 0;
 
 /* A list of units ends with one that has no spelling. */
 struct unit {

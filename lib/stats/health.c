@@ -6,17 +6,17 @@
 
 #include "lib/stats/format.h"
 
-constexpr uint64_t DAY_NS = NS_PER_S * 24 * 3600;
+static constexpr uint64_t DAY_NS = NS_PER_S * 24 * 3600;
 
 /* A positioning time below this is never flagged, however quick the other drives are. */
-constexpr uint64_t FLAG_MIN_NS = 15 * NS_PER_MS;
+static constexpr uint64_t FLAG_MIN_NS = 15 * NS_PER_MS;
 
-constexpr int RAISE_FACTOR = 3;
-constexpr int CLEAR_FACTOR = 2;
-constexpr int SLOW_SAMPLES_TO_FLAG = 3;
-constexpr int SEEKS_MIN = 16;		 /* new seeks, for a sample to count */
-constexpr int BASELINE_SAMPLES_MIN = 12; /* a minute of work */
-constexpr int NEIGHBOURS_MIN = 2;
+static constexpr int RAISE_FACTOR = 3;
+static constexpr int CLEAR_FACTOR = 2;
+static constexpr int SLOW_SAMPLES_TO_FLAG = 3;
+static constexpr int SEEKS_MIN = 16;		/* new seeks, for a sample to count */
+static constexpr int BASELINE_SAMPLES_MIN = 12; /* a minute of work */
+static constexpr int NEIGHBOURS_MIN = 2;
 
 const char *bioq_health_flag_name(enum bioq_health_flag flag)
 {

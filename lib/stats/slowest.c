@@ -1,6 +1,6 @@
 #include "lib/stats/slowest.h"
 
-constexpr uint64_t MINUTE_NS = 60 * NS_PER_S;
+static constexpr uint64_t MINUTE_NS = 60 * NS_PER_S;
 
 static void begin_minute(struct bioq_slowest *slowest, uint64_t number)
 {

@@ -2,10 +2,10 @@
 #include "lib/stats/trace.h"
 
 /* Room for a century of time_us, and small enough that no sum of times overflows in nanoseconds. */
-constexpr uint64_t TIME_US_MAX = UINT64_C(1) << 52;
+static constexpr uint64_t TIME_US_MAX = UINT64_C(1) << 52;
 
 /* Our own lines nest two deep, but other tools may add members. */
-constexpr int NESTING_MAX = 256;
+static constexpr int NESTING_MAX = 256;
 
 /* Collects the first error, so that the members can be read without a check after each. */
 struct parser {

@@ -375,6 +375,7 @@ def test_the_page_has_the_figures_and_the_reason(tmp_path):
                 wait_us={"other_export": 380_000}, behind="backup", behind_stream=True)
     page = report(tmp_path, "".join(stream(500, export="backup")) + slow)
     assert page.tags.count("svg") == 3
+    assert (SOURCE / "ctl/offline/report.css").read_text() in page.text
     assert page.row("backup")[1] == "500"
     assert page.row("reads up to 64K")[-3:] == ["412ms", "92%", "1"]
     assert page.row("1")[2:] == [

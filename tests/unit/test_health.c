@@ -5,7 +5,7 @@
 
 #include <cmocka.h>
 
-constexpr uint64_t HOUR_NS = 3600 * NS_PER_S;
+static constexpr uint64_t HOUR_NS = 3600 * NS_PER_S;
 
 struct disk {
 	struct bioq_health health;

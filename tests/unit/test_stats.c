@@ -10,7 +10,7 @@
 
 #include <cmocka.h>
 
-constexpr uint64_t MINUTE_NS = 60 * NS_PER_S;
+static constexpr uint64_t MINUTE_NS = 60 * NS_PER_S;
 
 static int ascending(const void *left, const void *right)
 {
