@@ -309,6 +309,9 @@ int bioq_settings_assign(struct bioq_drive_settings *drive, struct bioq_export_s
 
 	if (!setting)
 		return -EINVAL;
-	return bioq_setting_parse(
-		setting, setting->scope == BIOQ_SCOPE_DRIVE ? (void *)drive : export, value, error);
+
+	void *values = setting->scope == BIOQ_SCOPE_DRIVE ? (void *)drive : export;
+
+	assert(values);
+	return bioq_setting_parse(setting, values, value, error);
 }
