@@ -122,7 +122,8 @@ static void ignore_one_interrupt(struct sigaction *before)
 int lines_read(const char *path, const char *name, line_fn *on_line, void *context,
 	       struct bioq_error *error)
 {
-	FILE *file = strcmp(path, "-") == 0 ? stdin : fopen(path, "re");
+	bool is_stdin = strcmp(path, "-") == 0;
+	FILE *file = is_stdin ? stdin : fopen(path, "re");
 	struct reader reader = { file, name, .next_progress = time(nullptr) + 2 };
 	struct sigaction before;
 	struct stat status = {};
@@ -140,7 +141,7 @@ int lines_read(const char *path, const char *name, line_fn *on_line, void *conte
 		sigaction(SIGINT, &before, nullptr);
 	if (reader.progress_on_screen)
 		fputs("\033[K", stderr);
-	if (file != stdin)
+	if (!is_stdin)
 		fclose(file);
 	return code;
 }
