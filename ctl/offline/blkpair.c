@@ -117,7 +117,8 @@ static int finish(struct blk_pairer *pairer, struct pending *pending, const stru
 		.error = pending->error,
 		.offset = pending->offset,
 		.bytes = pending->op == BIOQ_OP_FLUSH ? 0 : pending->bytes,
-		.timing = { pending->arrived_ns, pending->dispatched_ns, completed_ns },
+		.timing = { pending->arrived_ns, pending->dispatched_ns,
+			    .completed_ns = completed_ns },
 		.flags = pending->fua ? BIOQ_REQ_FUA : 0,
 	};
 	char device[24];
