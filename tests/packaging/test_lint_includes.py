@@ -38,11 +38,12 @@ def test_sound_layers_pass(tmp_path):
     ("daemon/y/y.c", '#include "daemon/x/two/two.h"', "daemon/y/ -> daemon/x/"),
     ("lib/c/c.h", '#include "lib/c/c.c"', "lib/c/c.h -> lib/c/c.c"),
     ("lib/d/d.c", '#include "daemon/x/two/two.h"', "lib/ may not use daemon/"),
+    ("os/disk.c", '#include "daemon/x/two/two.h"', "os/ may not use daemon/"),
     ("ctl/main.c", '#include "daemon/x/two/two.h"', "ctl/ may not use daemon/"),
     ("daemon/local.mk", "both = \\\n\tdaemon/main.h\nctl_bioqctl_SOURCES += $(both)",
      "ctl/ may not use daemon/"),
     ("ctl/local.mk", "ctl_bioqctl_LDADD = daemon/libbioqd.a", "ctl/ may not use daemon/"),
 ], ids=["pair", "ring", "relative", "brackets", "parent", "cousins", "headers", "lib-includes",
-        "ctl-includes", "ctl-compiles", "ctl-links"])
+        "os-includes", "ctl-includes", "ctl-compiles", "ctl-links"])
 def test_a_tangle_is_named(tmp_path, name, text, complaint):
     assert complaint in lint(tmp_path, SOUND | {name: text}, status=1)
