@@ -25,20 +25,8 @@ static const char usage_text[] =
 struct device_list {
 	struct ublk_control control;
 	bool control_open;
-	struct ublk_entry *entries;
-	size_t count;
+	struct ublk_list list;
 };
-
-static int collect(const struct ublk_entry *entry, void *context)
-{
-	struct device_list *known = context;
-
-	known->entries = reallocarray(known->entries, known->count + 1, sizeof(*entry));
-	if (!known->entries)
-		err(1, nullptr);
-	known->entries[known->count++] = *entry;
-	return 0;
-}
 
 static int list_devices(struct device_list *known, struct bioq_error *error)
 {
@@ -48,7 +36,7 @@ static int list_devices(struct device_list *known, struct bioq_error *error)
 	if (code)
 		return code == -ENOENT || code == -EOPNOTSUPP ? 0 : code;
 	known->control_open = true;
-	return ublk_for_each(&known->control, collect, known, error);
+	return ublk_list(&known->control, &known->list, error);
 }
 
 static const char *state_of(const struct ublk_entry *entry)
@@ -115,7 +103,7 @@ static void print_json(const char *key, struct json_object *array)
 static void add_row(struct libscols_table *table, const struct ublk_entry *entry, bool exact)
 {
 	const struct ublk_label *label = &entry->label;
-	const struct ublk_path device = ublk_block_path(entry->info.dev_id);
+	const struct sysfs_text device = ublk_block_path(entry->info.dev_id);
 	struct libscols_line *line = scols_table_new_line(table, nullptr);
 	struct bioq_formatted size = bioq_format_bytes(label->size_bytes);
 	struct ublk_use use;
@@ -143,8 +131,8 @@ static int list(const struct device_list *known, const struct ctl_options *optio
 	if (options->json) {
 		struct json_object *devices = json_object_new_array();
 
-		for (size_t i = 0; i < known->count; i++)
-			json_object_array_add(devices, json_of(&known->entries[i]));
+		for (size_t i = 0; i < known->list.count; i++)
+			json_object_array_add(devices, json_of(&known->list.entries[i]));
 		print_json("devices", devices);
 		return 0;
 	}
@@ -153,8 +141,8 @@ static int list(const struct device_list *known, const struct ctl_options *optio
 	scols_table_enable_noheadings(table, options->no_headings);
 	for (size_t i = 0; i < ARRAY_SIZE(headings); i++)
 		scols_table_new_column(table, headings[i], 0, 0);
-	for (size_t i = 0; i < known->count; i++)
-		add_row(table, &known->entries[i], options->parsable);
+	for (size_t i = 0; i < known->list.count; i++)
+		add_row(table, &known->list.entries[i], options->parsable);
 	scols_print_table(table);
 	scols_unref_table(table);
 	return 0;
@@ -163,7 +151,7 @@ static int list(const struct device_list *known, const struct ctl_options *optio
 /* "ublkb0", "/dev/ublkb0", or a link to it. */
 static bool is_device_named(const struct ublk_entry *entry, const char *name)
 {
-	const struct ublk_path device = ublk_block_path(entry->info.dev_id);
+	const struct sysfs_text device = ublk_block_path(entry->info.dev_id);
 	char resolved[PATH_MAX];
 
 	if (strchr(name, '/') && realpath(name, resolved))
@@ -176,8 +164,8 @@ static const struct ublk_entry *find(const struct device_list *known, const char
 	const struct ublk_entry *found = nullptr;
 	size_t matches = 0;
 
-	for (size_t i = 0; i < known->count; i++) {
-		const struct ublk_entry *entry = &known->entries[i];
+	for (size_t i = 0; i < known->list.count; i++) {
+		const struct ublk_entry *entry = &known->list.entries[i];
 
 		if (is_device_named(entry, name))
 			return entry;
@@ -198,7 +186,7 @@ static const struct ublk_entry *find(const struct device_list *known, const char
 static int remove_entry(struct device_list *known, const struct ublk_entry *listed, bool force,
 			struct bioq_error *error)
 {
-	const struct ublk_path device = ublk_block_path(listed->info.dev_id);
+	const struct sysfs_text device = ublk_block_path(listed->info.dev_id);
 	struct ublk_entry entry;
 	struct ublk_use use;
 
@@ -238,15 +226,15 @@ static int remove_devices(struct device_list *known, const struct ctl_options *o
 		return usage();
 
 	struct json_object *removed = json_object_new_array();
-	for (size_t i = 0; i < (all ? known->count : (size_t)(argc - optind)); i++) {
+	for (size_t i = 0; i < (all ? known->list.count : (size_t)(argc - optind)); i++) {
 		const struct ublk_entry *entry =
-			all ? &known->entries[i] : find(known, argv[(size_t)optind + i]);
+			all ? &known->list.entries[i] : find(known, argv[(size_t)optind + i]);
 		struct bioq_error error;
 
 		if (all && is_live(entry))
 			continue;
 		if (entry && remove_entry(known, entry, force, &error) == 0) {
-			const struct ublk_path device = ublk_block_path(entry->info.dev_id);
+			const struct sysfs_text device = ublk_block_path(entry->info.dev_id);
 
 			json_object_array_add(removed, json_object_new_string(device.text));
 			if (!options->json)
@@ -295,6 +283,6 @@ int command_devices(const struct ctl_options *options, int argc, char **argv)
 
 	if (known.control_open)
 		ublk_control_close(&known.control);
-	free(known.entries);
+	free(known.list.entries);
 	return status;
 }

@@ -6,17 +6,16 @@
 #include <mntent.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #define SYS_BLOCK "/sys/class/block"
 
 constexpr int VPD_HEADER_BYTES = 4;
 
 struct use_walk {
-	void (*visit)(void *context, const struct disk_use *use);
+	disk_use_visitor *visit;
 	void *context;
+	const char *held; /* the device whose holders are being visited */
 };
 
 static struct disk_text resolved_basename(const char *link)
@@ -154,35 +153,30 @@ static void visit_table(const struct use_walk *walk, const char *name, const cha
 	endmntent(file);
 }
 
-struct held_device {
-	struct use_walk *walk;
-	const char *name;
-};
-
 static void walk_uses(void *context, const char *name);
 
 static void visit_holder(void *context, const char *holder)
 {
-	const struct held_device *held = context;
+	const struct use_walk *walk = context;
 
-	held->walk->visit(held->walk->context, &(struct disk_use){ DISK_HELD, held->name, holder });
-	walk_uses(held->walk, holder);
+	walk->visit(walk->context, &(struct disk_use){ DISK_HELD, walk->held, holder });
+	walk_uses(context, holder);
 }
 
 static void walk_uses(void *context, const char *name)
 {
-	struct held_device held = { context, name };
+	struct use_walk walk = *(const struct use_walk *)context;
 
-	visit_table(context, name, "/proc/self/mounts", DISK_MOUNTED);
-	visit_table(context, name, "/proc/swaps", DISK_SWAP);
-	visit_matches(name, "holders/*", visit_holder, &held);
-	disk_visit_partitions(name, walk_uses, context);
+	walk.held = name;
+	visit_table(&walk, name, "/proc/self/mounts", DISK_MOUNTED);
+	visit_table(&walk, name, "/proc/swaps", DISK_SWAP);
+	visit_matches(name, "holders/*", visit_holder, &walk);
+	disk_visit_partitions(name, walk_uses, &walk);
 }
 
-void disk_visit_uses(const char *name, void (*visit)(void *context, const struct disk_use *use),
-		     void *context)
+void disk_visit_uses(const char *name, disk_use_visitor *visit, void *context)
 {
-	walk_uses(&(struct use_walk){ visit, context }, name);
+	walk_uses(&(struct use_walk){ visit, context, name }, name);
 }
 
 static void note_any_use(void *found, const struct disk_use *use)

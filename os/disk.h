@@ -41,8 +41,8 @@ struct disk_use {
 	const char *by;
 };
 
-void disk_visit_uses(const char *name, void (*visit)(void *context, const struct disk_use *use),
-		     void *context);
+typedef void disk_use_visitor(void *context, const struct disk_use *use);
+void disk_visit_uses(const char *name, disk_use_visitor *visit, void *context);
 
 bool disk_in_use(const char *name);
 

@@ -1,8 +1,6 @@
 #include "os/ublk_control.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -142,20 +140,4 @@ int ublk_delete(struct ublk_control *control, uint32_t id, struct bioq_error *er
 		return bioq_fail(error, code, "cannot remove %s: %s", ublk_block_path(id).text,
 				 strerror(-code));
 	return 0;
-}
-
-struct ublk_path ublk_block_path(uint32_t id)
-{
-	struct ublk_path path;
-
-	snprintf(path.text, sizeof(path.text), "/dev/ublkb%u", id);
-	return path;
-}
-
-struct ublk_path ublk_sysfs_path(uint32_t id, const char *name)
-{
-	struct ublk_path path;
-
-	snprintf(path.text, sizeof(path.text), "/sys/block/ublkb%u/%s", id, name);
-	return path;
 }

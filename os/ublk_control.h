@@ -6,6 +6,7 @@
 #include <linux/ublk_cmd.h>
 
 #include "lib/error.h"
+#include "os/sysfs.h"
 
 /* What the headers of Linux 6.1 lack. */
 #ifndef UBLK_F_USER_COPY
@@ -63,13 +64,12 @@ int ublk_command(struct ublk_control *control, uint32_t opcode, uint32_t id, voi
 /* Fails the I/O of a device that nobody serves, dirty pages included, and deletes it. */
 int ublk_delete(struct ublk_control *control, uint32_t id, struct bioq_error *error);
 
-/* Returned by value, so that a call can stand among the arguments of printf(). */
-struct ublk_path {
-	char text[64];
-};
+static inline struct sysfs_text ublk_block_path(uint32_t id)
+{
+	return sysfs_path("/dev/ublkb%u", id);
+}
 
-/* "/dev/ublkb0" */
-struct ublk_path ublk_block_path(uint32_t id);
-
-/* "/sys/block/ublkb0/NAME" */
-struct ublk_path ublk_sysfs_path(uint32_t id, const char *name);
+static inline struct sysfs_text ublk_sysfs_path(uint32_t id, const char *name)
+{
+	return sysfs_path("/sys/block/ublkb%u/%s", id, name);
+}

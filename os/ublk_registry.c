@@ -2,10 +2,8 @@
 
 #include <bsd/string.h>
 #include <dirent.h>
-#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -44,18 +42,15 @@ uint64_t ublk_token(const struct ublk_label *label)
 	return MARK << HASH_BITS | hash >> (64 - HASH_BITS);
 }
 
-static struct ublk_path label_path(uint32_t id)
+static struct sysfs_text label_path(uint32_t id)
 {
-	struct ublk_path path;
-
-	snprintf(path.text, sizeof(path.text), LABEL_FOLDER "/ublkb%u", id);
-	return path;
+	return sysfs_path(LABEL_FOLDER "/ublkb%u", id);
 }
 
 int ublk_label_write(uint32_t id, const struct ublk_label *label, struct bioq_error *error)
 {
 	struct json_object *object = json_object_new_object();
-	char draft[sizeof(struct ublk_path) + 4];
+	const struct sysfs_text draft = sysfs_path("%s.new", label_path(id).text);
 	int code = 0;
 
 	json_object_object_add(object, "export", json_object_new_string(label->export));
@@ -67,10 +62,9 @@ int ublk_label_write(uint32_t id, const struct ublk_label *label, struct bioq_er
 	json_object_object_add(object, "drive", json_object_new_string(label->drive));
 	json_object_object_add(object, "path", json_object_new_string(label->path));
 
-	snprintf(draft, sizeof(draft), "%s.new", label_path(id).text);
 	if ((mkdir(RUN_FOLDER, 0755) && errno != EEXIST) ||
-	    (mkdir(LABEL_FOLDER, 0700) && errno != EEXIST) || json_object_to_file(draft, object) ||
-	    rename(draft, label_path(id).text))
+	    (mkdir(LABEL_FOLDER, 0700) && errno != EEXIST) ||
+	    json_object_to_file(draft.text, object) || rename(draft.text, label_path(id).text))
 		code = bioq_fail(error, -EIO,
 				 "cannot write %s: %m; ublk needs " RUN_FOLDER " writable",
 				 label_path(id).text);
@@ -115,23 +109,23 @@ static int is_device(const struct dirent *name)
 	return strncmp(name->d_name, "ublkc", strlen("ublkc")) == 0;
 }
 
-int ublk_for_each(struct ublk_control *control,
-		  int (*visit)(const struct ublk_entry *entry, void *context), void *context,
-		  struct bioq_error *error)
+int ublk_list(struct ublk_control *control, struct ublk_list *list, struct bioq_error *error)
 {
 	struct dirent **names;
-	struct ublk_entry entry;
 	int count = scandir("/sys/class/ublk-char", &names, is_device, versionsort);
 	int code = 0;
 
 	if (count < 0)
 		return bioq_fail(error, -EIO, "cannot list /sys/class/ublk-char: %m; mount sysfs");
+	*list = (struct ublk_list){ calloc((size_t)count + 1, sizeof(*list->entries)), 0 };
+	if (!list->entries)
+		code = bioq_fail(error, -ENOMEM, "out of memory");
 	for (int i = 0; i < count && !code; i++) {
 		uint32_t id = (uint32_t)strtoul(names[i]->d_name + strlen("ublkc"), nullptr, 10);
 
-		code = ublk_lookup(control, id, &entry);
+		code = ublk_lookup(control, id, &list->entries[list->count]);
 		if (!code)
-			code = visit(&entry, context);
+			list->count++;
 		else if (code == -ENODEV)
 			code = 0;
 		else

@@ -37,11 +37,14 @@ uint64_t ublk_token(const struct ublk_label *label);
 /* -ENODEV unless there is such a device and it is bioqd's. */
 [[nodiscard]] int ublk_lookup(struct ublk_control *control, uint32_t id, struct ublk_entry *entry);
 
-/* Calls visit() for each of bioqd's devices, by number, until it returns something other than 0.
- * Returns that, or a negative errno with `error` filled in. */
-[[nodiscard]] int ublk_for_each(struct ublk_control *control,
-				int (*visit)(const struct ublk_entry *entry, void *context),
-				void *context, struct bioq_error *error);
+struct ublk_list {
+	struct ublk_entry *entries;
+	size_t count;
+};
+
+/* Lists bioqd's devices by number, into a zeroed list.  Free its entries even after a failure. */
+[[nodiscard]] int ublk_list(struct ublk_control *control, struct ublk_list *list,
+			    struct bioq_error *error);
 
 /* ublk_delete(), and the label with it. */
 int ublk_remove(struct ublk_control *control, uint32_t id, struct bioq_error *error);

@@ -1,6 +1,5 @@
 #include "os/ublk_usage.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
 #include <stdio.h>
@@ -52,7 +51,7 @@ static bool has_requests(uint32_t id, struct ublk_use *use)
 
 static bool names_device(const char *path, uint32_t id)
 {
-	struct ublk_path device = ublk_block_path(id);
+	struct sysfs_text device = ublk_block_path(id);
 	size_t length = strlen(device.text);
 
 	return strncmp(path, device.text, length) == 0 && (!path[length] || path[length] == 'p');

@@ -63,10 +63,7 @@ static void report_membership(const char *path)
 
 static void report_partition(void *context, const char *partition)
 {
-	char path[PATH_MAX];
-
-	snprintf(path, sizeof(path), "/dev/%s", partition);
-	report_membership(path);
+	report_membership(sysfs_path("/dev/%s", partition).text);
 }
 
 void report_obstacles(const char *path, const char *name)
@@ -93,14 +90,13 @@ void report_obstacles(const char *path, const char *name)
 		warnx("%s calls itself solid-state; bioqd helps only disks that seek", path);
 }
 
-static bool lists_ublk(const char *release, const char *list)
+static bool lists_ublk(const char *release)
 {
-	char path[PATH_MAX], *line = nullptr;
+	char *line = nullptr;
 	size_t capacity = 0;
 	bool found = false;
 
-	snprintf(path, sizeof(path), "/lib/modules/%s/%s", release, list);
-	FILE *file = fopen(path, "re");
+	FILE *file = fopen(sysfs_path("/lib/modules/%s/modules.dep", release).text, "re");
 	if (!file)
 		return false;
 	while (!found && getline(&line, &capacity, file) > 0)
@@ -117,8 +113,7 @@ bool check_kernel_for_ublk(void)
 
 	uname(&kernel);
 	if (strverscmp(kernel.release, UBLK_FIRST_KERNEL) >= 0 &&
-	    (access("/sys/class/misc/ublk-control", F_OK) == 0 ||
-	     lists_ublk(kernel.release, "modules.dep")))
+	    (access("/sys/class/misc/ublk-control", F_OK) == 0 || lists_ublk(kernel.release)))
 		return true;
 	warnx("this kernel (%s) has no usable ublk, so exports are for NBD clients; block devices need Linux " UBLK_FIRST_KERNEL
 	      " or later with ublk_drv (Debian 12: linux-image-6.12-amd64)",

@@ -12,6 +12,17 @@
 constexpr int SECTOR_BYTES_MIN = 512;
 constexpr int SECTOR_BYTES_MAX = 4096;
 
+struct range {
+	uint64_t offset_bytes;
+	uint64_t size_bytes;
+};
+
+static inline bool ranges_overlap(struct range one, struct range two)
+{
+	return one.offset_bytes < two.offset_bytes + two.size_bytes &&
+	       two.offset_bytes < one.offset_bytes + one.size_bytes;
+}
+
 struct backend_info {
 	uint64_t size_bytes;   /* a multiple of sector_bytes */
 	uint32_t sector_bytes; /* 512 to 4096 */

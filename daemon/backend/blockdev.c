@@ -1,10 +1,8 @@
 #include "daemon/backend/blockdev.h"
 
 #include <bsd/string.h>
-#include <errno.h>
 #include <inttypes.h>
 #include <linux/fs.h>
-#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>

@@ -2,7 +2,6 @@
  *
  * The model says when each operation finishes, and only then is its data moved.
  */
-#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -104,19 +103,10 @@ static int perform_in_memory(struct emulated *drive, struct backend_io *io)
 	return -ENOSPC;
 }
 
-static int transfer_medium(int fd, enum bioq_op op, uint64_t offset, struct iovec iov)
-{
-	struct backend_io io = {
-		.op = op, .offset = offset, .bytes = iov.iov_len, .iov = &iov, .iov_count = 1
-	};
-
-	return file_transfer(fd, &io);
-}
-
 static int write_medium(struct bioq_cache *cache, uint64_t offset, const void *data, uint64_t bytes)
 {
-	return transfer_medium(container_of(cache, struct emulated, cache)->fd, BIOQ_OP_WRITE,
-			       offset, (struct iovec){ (void *)data, bytes });
+	return file_transfer_buffer(container_of(cache, struct emulated, cache)->fd, BIOQ_OP_WRITE,
+				    offset, (struct iovec){ (void *)data, bytes });
 }
 
 static int transfer_through_cache(struct emulated *drive, const struct backend_io *io)
@@ -129,7 +119,7 @@ static int transfer_through_cache(struct emulated *drive, const struct backend_i
 			code = bioq_cache_write(&drive->cache, offset, iov->iov_base, iov->iov_len,
 						io->flags & BIOQ_REQ_FUA);
 		} else {
-			code = transfer_medium(drive->fd, BIOQ_OP_READ, offset, *iov);
+			code = file_transfer_buffer(drive->fd, BIOQ_OP_READ, offset, *iov);
 			bioq_cache_read(&drive->cache, offset, iov->iov_base, iov->iov_len);
 		}
 		offset += iov->iov_len;

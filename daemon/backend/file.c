@@ -1,9 +1,6 @@
 #include "daemon/backend/file.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -170,6 +167,15 @@ int file_transfer(int fd, struct backend_io *io)
 	}
 }
 
+int file_transfer_buffer(int fd, enum bioq_op op, uint64_t offset, struct iovec iov)
+{
+	struct backend_io io = {
+		.op = op, .offset = offset, .bytes = iov.iov_len, .iov = &iov, .iov_count = 1
+	};
+
+	return file_transfer(fd, &io);
+}
+
 static int allocate(int fd, int mode, const struct backend_io *io)
 {
 	if (fallocate(fd, mode | FALLOC_FL_KEEP_SIZE, (off_t)io->offset, (off_t)io->bytes) < 0)
@@ -181,16 +187,11 @@ static int write_zeroes(int fd, uint64_t offset, uint64_t end)
 {
 	int code = 0;
 
-	for (; code == 0 && offset < end; offset += sizeof(backend_zeroes)) {
-		struct iovec iov = { backend_zeroes, MIN(end - offset, sizeof(backend_zeroes)) };
-		struct backend_io piece = { .op = BIOQ_OP_WRITE,
-					    .offset = offset,
-					    .bytes = iov.iov_len,
-					    .iov = &iov,
-					    .iov_count = 1 };
-
-		code = file_transfer(fd, &piece);
-	}
+	for (; code == 0 && offset < end; offset += sizeof(backend_zeroes))
+		code = file_transfer_buffer(
+			fd, BIOQ_OP_WRITE, offset,
+			(struct iovec){ backend_zeroes,
+					MIN(end - offset, sizeof(backend_zeroes)) });
 	return code;
 }
 

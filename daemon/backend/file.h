@@ -19,6 +19,7 @@ void io_advance(struct backend_io *io, uint64_t bytes);
 
 /* Does all of a read or write, using `io` up.  Returns 0 or a negative errno, as do those below. */
 [[nodiscard]] int file_transfer(int fd, struct backend_io *io);
+[[nodiscard]] int file_transfer_buffer(int fd, enum bioq_op op, uint64_t offset, struct iovec iov);
 
 /* Does any operation on a regular file, but leaves FUA to the caller. */
 [[nodiscard]] int file_perform(int fd, struct backend_io *io);

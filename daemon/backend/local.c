@@ -4,7 +4,6 @@
  * worker.  A file in memory is served on the spot, since io_uring would hand every request to a
  * thread of its own.
  */
-#include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <stdlib.h>

@@ -9,7 +9,6 @@
  * to do until there is a link again.
  */
 #include <bsd/string.h>
-#include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
 

@@ -1,6 +1,5 @@
 #include "daemon/backend/remote_io.h"
 
-#include <errno.h>
 #include <string.h>
 
 #include "daemon/backend/kinds.h"

@@ -1,6 +1,5 @@
 #include "daemon/backend/remote_link.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>

@@ -11,15 +11,10 @@
 #include "daemon/control/server.h"
 #include "lib/json_helpers.h"
 
-struct control_call {
-	struct control_client *client; /* nullptr once that is closed */
-};
-
 struct control_client {
 	struct control_server *server;
 	TAILQ_ENTRY(control_client) link;
 	ev_io watcher;
-	struct control_call *call;
 	struct baselines baselines;
 	bool has_sent_command;
 	bool input_ended;
@@ -82,9 +77,7 @@ static int free_client(struct control_client *client)
 	int fd = client->watcher.fd;
 
 	watch(client, 0);
-	if (client->call)
-		client->call->client = nullptr;
-	baselines_forget(&client->baselines);
+	baselines_prune(&client->baselines, nullptr);
 	TAILQ_REMOVE(&client->server->clients, client, link);
 	client->server->client_count--;
 	free(client->reply);
@@ -115,16 +108,8 @@ void control_client_close(struct control_client *client)
 	close(free_client(client));
 }
 
-void control_reply(struct control_call *call, struct json_object *result)
+void control_reply(struct control_client *client, struct json_object *result)
 {
-	struct control_client *client = call->client;
-
-	free(call);
-	if (!client) {
-		json_object_put(result);
-		return;
-	}
-	client->call = nullptr;
 	client->reply = control_reply_line(result);
 	if (!client->reply) {
 		control_client_close(client);
@@ -135,19 +120,19 @@ void control_reply(struct control_call *call, struct json_object *result)
 	watch(client, EV_WRITE);
 }
 
-void control_refuse(struct control_call *call, const struct bioq_error *error)
+void control_refuse(struct control_client *client, const struct bioq_error *error)
 {
-	control_reply(call, refusal(error));
+	control_reply(client, refusal(error));
 }
 
-void control_refuse_for_memory(struct control_call *call)
+void control_refuse_for_memory(struct control_client *client)
 {
-	control_refuse(call, &(struct bioq_error){ "out of memory" });
+	control_refuse(client, &(struct bioq_error){ "out of memory" });
 }
 
-struct baselines *control_baselines(struct control_call *call)
+struct baselines *control_baselines(struct control_client *client)
 {
-	return &call->client->baselines;
+	return &client->baselines;
 }
 
 static void skip_blank_lines(struct control_client *client)
@@ -155,14 +140,10 @@ static void skip_blank_lines(struct control_client *client)
 	client->input_used += strspn(client->input + client->input_used, " \t\r\n");
 }
 
-int control_take_socket(struct control_call *call, bool *sent_more)
+int control_take_socket(struct control_client *client, bool *sent_more)
 {
-	struct control_client *client = call->client;
-
 	skip_blank_lines(client);
 	*sent_more = client->input_used < client->input_length;
-	client->call = nullptr;
-	free(call);
 	return free_client(client);
 }
 
@@ -187,14 +168,8 @@ static void run_line(struct control_client *client, const char *line, size_t len
 {
 	client->input_used += length;
 	client->has_sent_command = true;
-	client->call = malloc(sizeof(*client->call));
-	if (!client->call) {
-		control_client_close(client);
-		return;
-	}
-	client->call->client = client;
 	watch(client, 0);
-	control_dispatch(client->server->daemon, client->call, line, length);
+	control_dispatch(client->server->daemon, client, line, length);
 }
 
 static void take_next_line(struct control_client *client)
@@ -268,7 +243,6 @@ void control_client_accept(struct control_server *server, int fd)
 		return;
 	}
 	client->server = server;
-	STAILQ_INIT(&client->baselines);
 	TAILQ_INSERT_TAIL(&server->clients, client, link);
 	server->client_count++;
 	ev_io_init(&client->watcher, serve, fd, EV_READ);

@@ -1,5 +1,4 @@
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "daemon/control/server.h"
 #include "daemon/listen/listener.h"

@@ -9,10 +9,10 @@
 [[nodiscard]] int control_start(struct daemon *daemon, struct bioq_error *error);
 void control_stop(struct daemon *daemon);
 
-/* One command from a client.  It gets exactly one reply, at once or later; it stays valid until
- * then, even if the client has left or control_stop() has been called. */
-struct control_call;
+/* Each command gets exactly one reply, at once or later.  Its client is not closed until then, so
+ * a reload must have answered before control_stop(). */
+struct control_client;
 
 /* Takes over `result`, an object. */
-void control_reply(struct control_call *call, struct json_object *result);
-void control_refuse(struct control_call *call, const struct bioq_error *error);
+void control_reply(struct control_client *client, struct json_object *result);
+void control_refuse(struct control_client *client, const struct bioq_error *error);

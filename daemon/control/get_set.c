@@ -1,6 +1,5 @@
 /* get_set.c - the control commands `get` and `set`. */
 
-#include <errno.h>
 #include <fnmatch.h>
 #include <string.h>
 
@@ -52,9 +51,7 @@ static const char *text_of(struct json_object *value)
 static unsigned choose_sections(const struct daemon *daemon, struct selection *selection,
 				struct json_object *name, struct bioq_error *error)
 {
-	selection->pattern = name ? text_of(name) : "*";
-	if (!selection->pattern)
-		selection->pattern = "";
+	selection->pattern = name ? json_object_get_string(name) : "*";
 
 	unsigned scopes = matching_scopes(daemon, selection);
 
@@ -104,7 +101,7 @@ static struct json_object *describe(const struct bioq_config *config, struct bio
 	return row;
 }
 
-static void reply(const struct daemon *daemon, struct control_call *call,
+static void reply(const struct daemon *daemon, struct control_client *client,
 		  struct selection *selection)
 {
 	struct json_object *result = json_object_new_object(),
@@ -120,19 +117,16 @@ static void reply(const struct daemon *daemon, struct control_call *call,
 						    describe(daemon->config, section, setting));
 		}
 	}
-	control_reply(call, result);
+	control_reply(client, result);
 }
 
 static int choose_keys(struct selection *selection, struct json_object *keys, unsigned scopes,
 		       struct bioq_error *error)
 {
-	size_t count = keys ? json_object_array_length(keys) : 0;
-
-	memset(selection->chosen, count == 0, sizeof(selection->chosen));
-	for (size_t i = 0; i < count; i++) {
-		const char *key = text_of(json_object_array_get_idx(keys, i));
+	memset(selection->chosen, array_length(keys) == 0, sizeof(selection->chosen));
+	ARRAY_FOREACH(key, keys) {
 		const struct bioq_setting *found =
-			find_setting(selection, key ? key : "", scopes, error);
+			find_setting(selection, json_object_get_string(key), scopes, error);
 
 		if (!found)
 			return -EINVAL;
@@ -142,18 +136,16 @@ static int choose_keys(struct selection *selection, struct json_object *keys, un
 	return 0;
 }
 
-void command_get(struct daemon *daemon, struct control_call *call, struct json_object *request)
+void command_get(struct daemon *daemon, struct control_client *client, struct json_object *request)
 {
 	struct selection selection = {};
 	struct bioq_error error;
-	unsigned scopes = choose_sections(daemon, &selection,
-					  json_object_object_get(request, "name"), &error);
+	unsigned scopes = choose_sections(daemon, &selection, get_member(request, "name"), &error);
 
-	if (scopes &&
-	    !choose_keys(&selection, json_object_object_get(request, "keys"), scopes, &error))
-		reply(daemon, call, &selection);
+	if (scopes && !choose_keys(&selection, get_member(request, "keys"), scopes, &error))
+		reply(daemon, client, &selection);
 	else
-		control_refuse(call, &error);
+		control_refuse(client, &error);
 }
 
 static int choose_value(struct selection *selection, const char *key, const char *value,
@@ -178,8 +170,8 @@ static int choose_value(struct selection *selection, const char *key, const char
 static int choose_values(const struct daemon *daemon, struct selection *selection,
 			 struct json_object *request, struct bioq_error *error)
 {
-	struct json_object *name = json_object_object_get(request, "name");
-	struct json_object *settings = json_object_object_get(request, "settings");
+	struct json_object *name = get_member(request, "name");
+	struct json_object *settings = get_member(request, "settings");
 
 	if (!name || !settings || json_object_object_length(settings) == 0)
 		return bioq_fail(error, -EINVAL, "set needs a name and at least one setting");
@@ -206,18 +198,18 @@ static void apply(struct daemon *daemon, struct selection *selection, struct bio
 	reconcile_values(daemon, section);
 }
 
-void command_set(struct daemon *daemon, struct control_call *call, struct json_object *request)
+void command_set(struct daemon *daemon, struct control_client *client, struct json_object *request)
 {
 	struct selection selection = {};
 	struct bioq_error error;
 
 	if (choose_values(daemon, &selection, request, &error)) {
-		control_refuse(call, &error);
+		control_refuse(client, &error);
 		return;
 	}
 	for (enum bioq_scope scope = BIOQ_SCOPE_DRIVE; scope < BIOQ_SCOPE_COUNT; scope++)
 		BIOQ_SECTION_FOREACH(section, daemon->config, scope)
 			if (matches(&selection, section))
 				apply(daemon, &selection, section);
-	reply(daemon, call, &selection);
+	reply(daemon, client, &selection);
 }

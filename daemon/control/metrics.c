@@ -289,7 +289,8 @@ static void reply(struct query *query)
 	control_reply(query->context, result);
 }
 
-void command_metrics(struct daemon *daemon, struct control_call *call, struct json_object *request)
+void command_metrics(struct daemon *daemon, struct control_client *client,
+		     struct json_object *request)
 {
-	query_for_command(daemon, call, request, METRICS_PARTS, reply);
+	query_for_command(daemon, client, request, METRICS_PARTS, reply);
 }

@@ -161,17 +161,19 @@ bool query_start(const struct query *wanted)
 	return true;
 }
 
-void query_for_command(struct daemon *daemon, struct control_call *call,
+void query_for_command(struct daemon *daemon, struct control_client *client,
 		       struct json_object *request, unsigned parts,
 		       void (*done)(struct query *query))
 {
-	struct query query = {
-		.daemon = daemon, .parts = parts, .done = done, .context = call, .request = request
-	};
+	struct query query = { .daemon = daemon,
+			       .parts = parts,
+			       .done = done,
+			       .context = client,
+			       .request = request };
 	struct bioq_error error = { "out of memory" };
 
 	if (filter_read(&query.filter, daemon, request, &error) || !query_start(&query))
-		control_refuse(call, &error);
+		control_refuse(client, &error);
 }
 
 void queries_finish(struct daemon *daemon)

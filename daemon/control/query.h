@@ -35,8 +35,8 @@ struct query {
 /* Starts a copy of a query that is filled in as far as `request`.  False without memory. */
 [[nodiscard]] bool query_start(const struct query *wanted);
 
-/* Starts a query with the request's filter and `call` as its context, or refuses the call. */
-void query_for_command(struct daemon *daemon, struct control_call *call,
+/* Starts a query with the request's filter and `client` as its context, or refuses the command. */
+void query_for_command(struct daemon *daemon, struct control_client *client,
 		       struct json_object *request, unsigned parts,
 		       void (*done)(struct query *query));
 

@@ -30,18 +30,18 @@ static const struct member {
 	{ "name", TEXT },      { "keys", TEXTS },   { "settings", OBJECT },
 };
 
-static void on_reloaded(void *call, struct json_object *result, const struct bioq_error *error)
+static void on_reloaded(void *client, struct json_object *result, const struct bioq_error *error)
 {
 	if (result)
-		control_reply(call, result);
+		control_reply(client, result);
 	else
-		control_refuse(call, error);
+		control_refuse(client, error);
 }
 
-static void command_reload(struct daemon *daemon, struct control_call *call,
+static void command_reload(struct daemon *daemon, struct control_client *client,
 			   struct json_object *request)
 {
-	reload_request(daemon, on_reloaded, call);
+	reload_request(daemon, on_reloaded, client);
 }
 
 static const struct command {
@@ -182,7 +182,7 @@ static struct json_object *parse(const char *line, size_t length, struct bioq_er
 	return request;
 }
 
-void control_dispatch(struct daemon *daemon, struct control_call *call, const char *line,
+void control_dispatch(struct daemon *daemon, struct control_client *client, const char *line,
 		      size_t length)
 {
 	struct bioq_error error;
@@ -190,8 +190,8 @@ void control_dispatch(struct daemon *daemon, struct control_call *call, const ch
 	const struct command *command = request ? check_request(request, &error) : nullptr;
 
 	if (command)
-		command->run(daemon, call, request);
+		command->run(daemon, client, request);
 	else
-		control_refuse(call, &error);
+		control_refuse(client, &error);
 	json_object_put(request);
 }

@@ -20,35 +20,34 @@ struct control_server {
 };
 
 /* What a client's last `stat` saw, for each export. */
-STAILQ_HEAD(baselines, baseline);
+LIST_HEAD(baselines, baseline);
 
 /* client.c */
 void control_client_accept(struct control_server *server, int fd);
 void control_client_close(struct control_client *client);
-void control_refuse_for_memory(struct control_call *call);
+void control_refuse_for_memory(struct control_client *client);
 
-/* These two are for use while the client is still connected, as it is until a query is done. */
-struct baselines *control_baselines(struct control_call *call);
+struct baselines *control_baselines(struct control_client *client);
 
 /* Instead of a reply: ends the client, but for its socket, which is returned.  Says whether the
  * client had already sent more. */
-[[nodiscard]] int control_take_socket(struct control_call *call, bool *sent_more);
+[[nodiscard]] int control_take_socket(struct control_client *client, bool *sent_more);
 
 /* Takes over `result`, and returns its line, to be freed; nullptr without memory. */
 char *control_reply_line(struct json_object *result);
 
 /* request.c: checks a line, and runs its command. */
-void control_dispatch(struct daemon *daemon, struct control_call *call, const char *line,
+void control_dispatch(struct daemon *daemon, struct control_client *client, const char *line,
 		      size_t length);
 
 /* The commands; docs/control-protocol.md describes them.  `request` is only lent. */
-typedef void command_function(struct daemon *daemon, struct control_call *call,
+typedef void command_function(struct daemon *daemon, struct control_client *client,
 			      struct json_object *request);
 command_function command_status, command_stat, command_slow, command_trace, command_metrics,
 	command_get, command_set;
 
-/* stat.c */
-void baselines_forget(struct baselines *baselines);
+/* stat.c: frees the baselines of exports that no longer exist; without `daemon`, all of them. */
+void baselines_prune(struct baselines *baselines, const struct daemon *daemon);
 
 /* trace.c */
 void tracers_follow(struct daemon *daemon, struct export *export);

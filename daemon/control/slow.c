@@ -100,14 +100,14 @@ static void reply(struct query *query)
 	control_reply(query->context, result);
 }
 
-void command_slow(struct daemon *daemon, struct control_call *call, struct json_object *request)
+void command_slow(struct daemon *daemon, struct control_client *client, struct json_object *request)
 {
 	struct bioq_error error;
 
 	if (wanted_count(request) >= 1 && wanted_count(request) <= COUNT_MAX) {
-		query_for_command(daemon, call, request, SAMPLE_SLOWEST, reply);
+		query_for_command(daemon, client, request, SAMPLE_SLOWEST, reply);
 		return;
 	}
 	bioq_fail(&error, -ERANGE, "the count is out of range; use 1 to %d", COUNT_MAX);
-	control_refuse(call, &error);
+	control_refuse(client, &error);
 }

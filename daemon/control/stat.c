@@ -5,87 +5,51 @@
 #include "lib/json_helpers.h"
 
 struct baseline {
-	STAILQ_ENTRY(baseline) link;
+	LIST_ENTRY(baseline) link;
 	uint32_t export_id;
 	uint64_t taken_ns;
 	uint64_t busy_ns;
 	struct bioq_packed_counters *counters;
 };
 
-struct stat_state {
-	const struct query *query;
-	bool histograms;
-	struct baselines old;
-	struct baselines *current;
-};
-
-static void free_baseline(struct baseline *baseline)
-{
-	if (baseline)
-		free(baseline->counters);
-	free(baseline);
-}
-
-void baselines_forget(struct baselines *baselines)
+void baselines_prune(struct baselines *baselines, const struct daemon *daemon)
 {
 	struct baseline *baseline, *next;
 
-	STAILQ_FOREACH_SAFE(baseline, baselines, link, next)
-		free_baseline(baseline);
-	STAILQ_INIT(baselines);
-}
-
-/* Exports come in the same order each time, so it is nearly always the first. */
-static struct baseline *take_baseline(struct baselines *baselines, uint32_t export_id)
-{
-	struct baseline *baseline;
-
-	STAILQ_FOREACH(baseline, baselines, link) {
-		if (baseline->export_id == export_id) {
-			STAILQ_REMOVE(baselines, baseline, baseline, link);
-			return baseline;
-		}
+	LIST_FOREACH_SAFE(baseline, baselines, link, next) {
+		if (daemon && daemon_find_export_by_id(daemon, baseline->export_id))
+			continue;
+		LIST_REMOVE(baseline, link);
+		free(baseline->counters);
+		free(baseline);
 	}
-	return nullptr;
 }
 
 /* Keeps the sample as the next baseline, and leaves in it only what is new since the last. */
-static int advance(struct stat_state *stat, struct export_sample *sample, uint64_t now_ns)
+static int advance(struct baselines *baselines, struct export_sample *sample, uint64_t now_ns)
 {
-	struct baseline *next = calloc(1, sizeof(*next));
+	const struct baseline next = { .export_id = sample->id,
+				       .taken_ns = now_ns,
+				       .busy_ns = sample->load.busy_ns,
+				       .counters = bioq_counters_pack(&sample->counters) };
+	struct baseline *last, *kept = next.counters ? malloc(sizeof(*kept)) : nullptr;
 
-	if (!next || !(next->counters = bioq_counters_pack(&sample->counters))) {
-		free(next);
+	if (!kept) {
+		free(next.counters);
 		return -ENOMEM;
 	}
-	next->export_id = sample->id;
-	next->taken_ns = now_ns;
-	next->busy_ns = sample->load.busy_ns;
-	STAILQ_INSERT_TAIL(stat->current, next, link);
-
-	struct baseline *last = take_baseline(&stat->old, next->export_id);
-
+	LIST_FOREACH(last, baselines, link)
+		if (last->export_id == sample->id)
+			break;
 	if (last) {
 		bioq_counters_subtract(&sample->counters, last->counters);
 		sample->since_ns = last->taken_ns;
-		sample->load.busy_ns -= MIN(last->busy_ns, sample->load.busy_ns);
+		sample->load.busy_ns = saturating_sub(sample->load.busy_ns, last->busy_ns);
+		last->export_id = 0; /* for baselines_prune() */
 	}
-	free_baseline(last);
+	*kept = next;
+	LIST_INSERT_HEAD(baselines, kept, link);
 	return 0;
-}
-
-/* An export that was filtered out, or stuck, goes on from its old baseline next time. */
-static void keep_unsampled(struct stat_state *stat)
-{
-	while (!STAILQ_EMPTY(&stat->old)) {
-		struct baseline *last = STAILQ_FIRST(&stat->old);
-
-		STAILQ_REMOVE_HEAD(&stat->old, link);
-		if (daemon_find_export_by_id(stat->query->daemon, last->export_id))
-			STAILQ_INSERT_TAIL(stat->current, last, link);
-		else
-			free_baseline(last);
-	}
 }
 
 static double ratio(uint64_t part, uint64_t whole)
@@ -134,7 +98,7 @@ static void put_op(struct json_object *entry, const struct bioq_op_counters *cou
 			put_time(waits, bioq_cause_name(cause), counters->wait_ns[cause]);
 }
 
-static void put_figures(struct json_object *entry, const struct stat_state *stat,
+static void put_figures(struct json_object *entry, const struct query *query,
 			const struct export_sample *sample, uint64_t now_ns)
 {
 	uint64_t span_ns = now_ns - sample->since_ns;
@@ -149,11 +113,11 @@ static void put_figures(struct json_object *entry, const struct stat_state *stat
 	for (enum bioq_op op = 0; op < BIOQ_OP_COUNT; op++)
 		if (bioq_counters_requests(&sample->counters.ops[op]))
 			put_op(put_object(ops, bioq_op_name(op)), &sample->counters.ops[op],
-			       span_ns, stat->histograms);
+			       span_ns, get_flag(query->request, "histograms"));
 }
 
 /* Brings each export's sample down to its interval, and adds them all up in `sum`. */
-static int add_up(struct stat_state *stat, struct snapshot *snapshot, struct export_sample *sum)
+static int add_up(const struct query *query, struct snapshot *snapshot, struct export_sample *sum)
 {
 	sum->since_ns = snapshot->sample.now_ns;
 	sum->load = snapshot->sample.report.load;
@@ -161,7 +125,7 @@ static int add_up(struct stat_state *stat, struct snapshot *snapshot, struct exp
 	for (size_t i = 0; i < snapshot->sample.export_count; i++) {
 		struct export_sample *sample = &snapshot->exports[i];
 
-		if (advance(stat, sample, snapshot->sample.now_ns))
+		if (advance(control_baselines(query->context), sample, snapshot->sample.now_ns))
 			return -ENOMEM;
 		sum->since_ns = MIN(sum->since_ns, sample->since_ns);
 		sum->load.busy_ns += sample->load.busy_ns;
@@ -170,23 +134,24 @@ static int add_up(struct stat_state *stat, struct snapshot *snapshot, struct exp
 	return 0;
 }
 
-static void put_exports(struct json_object *exports, const struct stat_state *stat,
+static void put_exports(struct json_object *exports, const struct query *query,
 			const struct snapshot *snapshot, uint64_t drive_busy_ns)
 {
 	for (size_t i = 0; i < snapshot->sample.export_count; i++) {
 		const struct export_sample *sample = &snapshot->exports[i];
 
-		if (!filter_matches_export(&stat->query->filter, sample->export))
+		if (!filter_matches_export(&query->filter, sample->export))
 			continue;
 		struct json_object *entry = append_object(exports);
 
 		put_text(entry, "name", sample->export->spec.name);
 		put_real(entry, "share_percent", 100 * ratio(sample->load.busy_ns, drive_busy_ns));
-		put_figures(entry, stat, sample, snapshot->sample.now_ns);
+		put_figures(entry, query, sample, snapshot->sample.now_ns);
 	}
 }
 
-static int put_drive(struct json_object *entry, struct stat_state *stat, struct snapshot *snapshot)
+static int put_drive(struct json_object *entry, const struct query *query,
+		     struct snapshot *snapshot)
 {
 	if (!snapshot->answered) {
 		put_array(entry, "exports");
@@ -194,11 +159,11 @@ static int put_drive(struct json_object *entry, struct stat_state *stat, struct 
 	}
 
 	struct export_sample *sum = calloc(1, sizeof(*sum));
-	int code = sum ? add_up(stat, snapshot, sum) : -ENOMEM;
+	int code = sum ? add_up(query, snapshot, sum) : -ENOMEM;
 
 	if (!code) {
-		put_figures(entry, stat, sum, snapshot->sample.now_ns);
-		put_exports(put_array(entry, "exports"), stat, snapshot, sum->load.busy_ns);
+		put_figures(entry, query, sum, snapshot->sample.now_ns);
+		put_exports(put_array(entry, "exports"), query, snapshot, sum->load.busy_ns);
 	}
 	free(sum);
 	return code;
@@ -208,25 +173,18 @@ static void reply(struct query *query)
 {
 	struct json_object *result = json_object_new_object(),
 			   *drives = put_array(result, "drives");
-	struct stat_state stat = {
-		.query = query,
-		.histograms = get_flag(query->request, "histograms"),
-		.current = control_baselines(query->context),
-	};
 	struct snapshot *snapshot;
 	int code = 0;
 
-	STAILQ_INIT(&stat.old);
-	STAILQ_CONCAT(&stat.old, stat.current);
 	TAILQ_FOREACH(snapshot, &query->snapshots, link)
-		code = code ? code : put_drive(append_drive(drives, snapshot), &stat, snapshot);
-	keep_unsampled(&stat);
+		code = code ? code : put_drive(append_drive(drives, snapshot), query, snapshot);
+	baselines_prune(control_baselines(query->context), query->daemon);
 	if (code) {
 		json_object_put(result);
 		control_refuse_for_memory(query->context);
 		return;
 	}
-	if (stat.histograms) {
+	if (get_flag(query->request, "histograms")) {
 		struct json_object *ends = put_array(result, "band_ends_us");
 
 		for (unsigned band = 0; band < BIOQ_BANDS - 1; band++)
@@ -236,7 +194,7 @@ static void reply(struct query *query)
 	control_reply(query->context, result);
 }
 
-void command_stat(struct daemon *daemon, struct control_call *call, struct json_object *request)
+void command_stat(struct daemon *daemon, struct control_client *client, struct json_object *request)
 {
-	query_for_command(daemon, call, request, SAMPLE_COUNTERS, reply);
+	query_for_command(daemon, client, request, SAMPLE_COUNTERS, reply);
 }

@@ -30,7 +30,7 @@ static void put_export(struct json_object *entry, const struct daemon *daemon,
 	put_text(entry, "name", export->spec.name);
 	put_text(entry, "via", settings->via == BIOQ_VIA_UBLK ? "ublk" : "nbd");
 	put_text(entry, "device", export->device_path);
-	put_text(entry, "socket", export->nbd ? address : "");
+	put_text(entry, "socket", export->on_nbd ? address : "");
 	put_count(entry, "connections", export_connections(export));
 	put_count(entry, "offset", export->spec.offset_bytes);
 	put_count(entry, "size_bytes", export->spec.size_bytes);
@@ -109,7 +109,8 @@ static void reply(struct query *query)
 	control_reply(query->context, result);
 }
 
-void command_status(struct daemon *daemon, struct control_call *call, struct json_object *request)
+void command_status(struct daemon *daemon, struct control_client *client,
+		    struct json_object *request)
 {
-	query_for_command(daemon, call, request, SAMPLE_STREAMS, reply);
+	query_for_command(daemon, client, request, SAMPLE_STREAMS, reply);
 }

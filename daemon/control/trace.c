@@ -250,25 +250,25 @@ static void start_tracer(struct query *query)
 {
 	struct daemon *daemon = query->daemon;
 	struct control_server *server = daemon->control;
-	struct control_call *call = query->context;
+	struct control_client *client = query->context;
 	struct bioq_error error;
 
 	if (server->tracer_count == CONTROL_TRACES_MAX) {
 		bioq_fail(&error, -EBUSY, "at most %d traces can run at once; end one",
 			  CONTROL_TRACES_MAX);
-		control_refuse(call, &error);
+		control_refuse(client, &error);
 		return;
 	}
 
 	struct tracer *tracer = calloc(1, sizeof(*tracer));
 
 	if (!tracer) {
-		control_refuse_for_memory(call);
+		control_refuse_for_memory(client);
 		return;
 	}
 
 	bool sent_more;
-	int fd = control_take_socket(call, &sent_more);
+	int fd = control_take_socket(client, &sent_more);
 
 	tracer->server = server;
 	tracer->filter = query->filter;
@@ -289,9 +289,10 @@ static void start_tracer(struct query *query)
 }
 
 /* The query finds out which drives are stuck. */
-void command_trace(struct daemon *daemon, struct control_call *call, struct json_object *request)
+void command_trace(struct daemon *daemon, struct control_client *client,
+		   struct json_object *request)
 {
-	query_for_command(daemon, call, request, 0, start_tracer);
+	query_for_command(daemon, client, request, 0, start_tracer);
 }
 
 void tracers_follow(struct daemon *daemon, struct export *export)

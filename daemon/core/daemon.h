@@ -24,6 +24,7 @@ struct daemon_wait {
 struct daemon {
 	struct ev_loop *loop;
 	struct mailbox mailbox; /* the main thread's */
+	struct worker worker;
 	struct bioq_daemon_settings settings;
 
 	/* In the order of the configuration.  Entries come and go between iterations of the
@@ -49,6 +50,12 @@ struct daemon {
 	unsigned refused_exports;
 	bool flush_failed; /* the final flush of a drive */
 };
+
+/* Runs a job that may block, but not on a drive, on the main thread's worker. */
+static inline void daemon_run_blocking(struct daemon *daemon, struct job *job)
+{
+	job_post(&daemon->worker.mailbox, job, &daemon->mailbox);
+}
 
 /* nullptr if there is none. */
 struct drive *daemon_find_drive(const struct daemon *daemon, const char *name);

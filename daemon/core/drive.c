@@ -49,15 +49,9 @@ static void on_device_removed(void *context, void *reason)
 	strlcpy(drive->problem.text, reason, sizeof(drive->problem.text));
 }
 
-struct drive *drive_create(struct daemon *daemon, const char *name,
-			   const struct bioq_drive_settings *settings, struct bioq_error *error)
+int drive_init(struct drive *drive, struct daemon *daemon, const char *name,
+	       const struct bioq_drive_settings *settings, struct bioq_error *error)
 {
-	struct drive *drive = calloc(1, sizeof(*drive));
-
-	if (!drive) {
-		bioq_fail(error, -ENOMEM, "out of memory");
-		return nullptr;
-	}
 	drive->daemon = daemon;
 	drive->id = ++daemon->last_drive_id;
 	strlcpy(drive->name, name, sizeof(drive->name));
@@ -68,38 +62,7 @@ struct drive *drive_create(struct daemon *daemon, const char *name,
 	const struct engine_owner owner = { &daemon->mailbox, &drive->health_channel,
 					    on_device_removed, drive };
 
-	if (engine_create(&drive->engine, name, settings, &owner, error) == 0)
-		return drive;
-	free(drive);
-	return nullptr;
-}
-
-static void on_opened(struct message *message)
-{
-	struct drive *drive = container_of(message, struct drive, open.completion.message);
-	struct completion *completion = drive->opened;
-
-	completion->code = drive->open.completion.code;
-	if (completion->code) {
-		drive->problem = completion->error = drive->open.completion.error;
-	} else {
-		drive->state = DRIVE_ONLINE;
-		drive->problem.text[0] = '\0';
-		drive->info = drive->open.info;
-	}
-	completion->message.run(&completion->message);
-}
-
-void drive_open(struct drive *drive, bool read_only, struct completion *completion)
-{
-	struct open_request *request = &drive->open;
-
-	drive->opened = completion;
-	*request = (struct open_request){ .read_only = read_only,
-					  .completion.message.run = on_opened };
-	strlcpy(request->path, drive->settings.path, sizeof(request->path));
-	strlcpy(request->identity, drive->info.identity, sizeof(request->identity));
-	engine_open(drive->engine, request);
+	return engine_create(&drive->engine, name, settings, &owner, error);
 }
 
 void drive_destroy(struct drive *drive, struct completion *completion)
@@ -140,14 +103,10 @@ void drive_check_device(struct drive *drive)
 	drive_ping(drive);
 }
 
-struct export *export_create(struct drive *drive, const char *name,
-			     const struct bioq_export_settings *settings, uint64_t offset_bytes,
-			     uint64_t size_bytes)
+int export_init(struct export *export, struct drive *drive, const char *name,
+		const struct bioq_export_settings *settings, uint64_t offset_bytes,
+		uint64_t size_bytes)
 {
-	struct export *export = calloc(1, sizeof(*export));
-
-	if (!export)
-		return nullptr;
 	export->spec = (struct export_spec){
 		.id = ++drive->daemon->last_export_id,
 		.info = drive->info,
@@ -160,10 +119,7 @@ struct export *export_create(struct drive *drive, const char *name,
 	export->settings = *settings;
 	export->engine_export =
 		engine_export_create(drive->engine, &export->spec, settings, &export->client_count);
-	if (export->engine_export)
-		return export;
-	free(export);
-	return nullptr;
+	return export->engine_export ? 0 : -ENOMEM;
 }
 
 unsigned export_connections(const struct export *export)

@@ -26,9 +26,6 @@ struct drive {
 	struct backend_info info;  /* from the last open that succeeded */
 	TAILQ_ENTRY(drive) link;
 
-	struct open_request open;
-	struct completion *opened;
-
 	struct health_channel health_channel;
 	struct bioq_health health;
 
@@ -45,22 +42,18 @@ struct export
 	struct engine_export *engine_export;
 	atomic_uint client_count; /* the engine's thread updates it too */
 	struct bioq_export_settings settings;
-	struct nbd_publication *nbd;
+	bool on_nbd;		   /* published there */
+	struct listener *listener; /* its own NBD socket, if any */
 	struct ublk_device *ublk;
 	char device_path[32]; /* "/dev/ublkb0", or empty */
 	TAILQ_ENTRY(export) link;
 };
 
-/* Starts the drive's engine, and leaves it absent.  nullptr on failure. */
-[[nodiscard]] struct drive *drive_create(struct daemon *daemon, const char *name,
-					 const struct bioq_drive_settings *settings,
-					 struct bioq_error *error);
+/* Starts the engine of a zeroed drive, and leaves it absent. */
+[[nodiscard]] int drive_init(struct drive *drive, struct daemon *daemon, const char *name,
+			     const struct bioq_drive_settings *settings, struct bioq_error *error);
 
-/* Opens settings.path for a drive that is not online; one open at a time.  Once it has been open,
- * any other disk is refused with -ESTALE. */
-void drive_open(struct drive *drive, bool read_only, struct completion *completion);
-
-/* As engine_destroy().  The caller frees the drive after the completion. */
+/* As engine_destroy().  The drive must last until the completion. */
 void drive_destroy(struct drive *drive, struct completion *completion);
 
 /* Sends the drive's thread a message to answer, unless one is pending. */
@@ -72,11 +65,10 @@ bool drive_is_stuck(const struct drive *drive);
 /* Has the drive's thread check whether the device has been removed. */
 void drive_check_device(struct drive *drive);
 
-/* Adds an export of a range that is aligned to sectors; nullptr without memory.  The caller frees
- * it after engine_export_destroy() has completed. */
-[[nodiscard]] struct export *export_create(struct drive *drive, const char *name,
-					   const struct bioq_export_settings *settings,
-					   uint64_t offset_bytes, uint64_t size_bytes);
+/* Adds a zeroed export, of a range that is aligned to sectors; engine_export_destroy() ends it. */
+[[nodiscard]] int export_init(struct export *export, struct drive *drive, const char *name,
+			      const struct bioq_export_settings *settings, uint64_t offset_bytes,
+			      uint64_t size_bytes);
 
 /* How many NBD connections it has. */
 unsigned export_connections(const struct export *export);

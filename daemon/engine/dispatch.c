@@ -11,8 +11,7 @@ static struct write_mark *write_mark_of(struct io *io)
 	return io->group ? &io->group->write_mark : &io->write_mark;
 }
 
-/* A request waits until any of it goes to the drive, and is in the drive until all of it is back.
- */
+/* A request waits until any of it goes to the drive, and is in the drive until all is back. */
 static void merge_into_group(struct io_group *group, const struct bioq_req *piece)
 {
 	struct bioq_timing *timing = &group->record.timing;

@@ -1,10 +1,10 @@
-/* Lines go through a ring of slots to a thread that writes them.  A stalled journal or a full pipe
- * therefore costs lines, which are counted, and never a request's time.  The journal may itself
- * be waiting for one of our exports.
+/* Lines go through a non-blocking pipe to a thread that writes them.  A stalled journal therefore
+ * costs lines, which are counted, and never a request's time.  The journal may itself be waiting
+ * for one of our exports.
  */
 #include "daemon/event/log.h"
 
-#include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <semaphore.h>
 #include <stdarg.h>
@@ -12,29 +12,27 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "daemon/event/worker.h"
 #include "lib/escape.h"
 
-constexpr int SLOT_COUNT = 1024;
-constexpr int TEXT_SIZE = 1200;
+constexpr int PIPE_BYTES = MIB; /* several hundred lines */
 constexpr int STOP_TIMEOUT_S = 5;
 
-struct slot {
-	atomic_bool filled;
+struct entry {
 	int priority;
-	char text[TEXT_SIZE];
+	char text[1200];
 };
 
+static_assert(sizeof(struct entry) <= PIPE_BUF, "an entry must be written atomically");
+
 static struct {
-	struct slot slots[SLOT_COUNT];
-	atomic_ulong claimed, written, dropped;
-	atomic_bool started, stopping;
-	sem_t wake, drained;
-	pthread_t writer;
-} ring;
+	int pipe[2];
+	atomic_bool started;
+	atomic_ulong dropped;
+	sem_t drained;
+} logger;
 
 /* The variable may be inherited by a program whose output goes elsewhere, so compare the file. */
 static bool stderr_is_journal(void)
@@ -67,7 +65,7 @@ static void write_all(const char *text, size_t bytes)
 
 static void write_line(int priority, const char *text)
 {
-	char line[4 * TEXT_SIZE + 16];
+	char line[4 * sizeof(struct entry) + 16];
 	char *end = line + (stderr_is_journal() ? sprintf(line, "<%d>", priority)
 						: sprintf(line, "bioqd: "));
 
@@ -76,92 +74,64 @@ static void write_line(int priority, const char *text)
 	write_all(line, (size_t)(end - line));
 }
 
-static void write_pending(void)
-{
-	struct slot *slot;
-
-	while ((slot = &ring.slots[ring.written % SLOT_COUNT])->filled) {
-		write_line(slot->priority, slot->text);
-		slot->filled = false;
-		ring.written++;
-	}
-
-	unsigned long dropped = atomic_exchange(&ring.dropped, 0);
-	char text[TEXT_SIZE];
-
-	if (dropped) {
-		snprintf(text, sizeof(text),
-			 "%lu lines were lost: the log was not read fast enough", dropped);
-		write_line(LOG_WARNING, text);
-	}
-}
-
 static void *run_writer(void *unused)
 {
-	for (bool last = false; !last;) {
-		sem_wait(&ring.wake);
-		last = ring.stopping;
-		write_pending();
+	struct entry entry;
+
+	while (read(logger.pipe[0], &entry, sizeof(entry)) > 0) {
+		write_line(entry.priority, entry.text);
+
+		unsigned long dropped = atomic_exchange(&logger.dropped, 0);
+
+		if (dropped) {
+			snprintf(entry.text, sizeof(entry.text),
+				 "%lu lines were lost: the log was not read fast enough", dropped);
+			write_line(LOG_WARNING, entry.text);
+		}
 	}
-	sem_post(&ring.drained);
+	sem_post(&logger.drained);
 	return nullptr;
-}
-
-static struct slot *claim_slot(void)
-{
-	for (;;) {
-		unsigned long written = ring.written, place = ring.claimed;
-
-		if (place - written >= SLOT_COUNT)
-			return nullptr;
-		if (atomic_compare_exchange_weak(&ring.claimed, &place, place + 1))
-			return &ring.slots[place % SLOT_COUNT];
-	}
 }
 
 void log_line(int priority, const char *format, ...)
 {
-	struct slot direct, *slot = ring.started ? claim_slot() : &direct;
+	struct entry entry = { .priority = priority };
 	va_list arguments;
 
-	if (!slot) {
-		ring.dropped++;
-		return;
-	}
 	va_start(arguments, format);
-	vsnprintf(slot->text, sizeof(slot->text), format, arguments);
+	vsnprintf(entry.text, sizeof(entry.text), format, arguments);
 	va_end(arguments);
-	if (slot == &direct) {
-		write_line(priority, direct.text);
-		return;
-	}
-	slot->priority = priority;
-	slot->filled = true;
-	sem_post(&ring.wake);
+	if (!logger.started)
+		write_line(priority, entry.text);
+	else if (write(logger.pipe[1], &entry, sizeof(entry)) < 0)
+		logger.dropped++;
 }
 
 int log_start(void)
 {
-	sem_init(&ring.wake, 0, 0);
-	sem_init(&ring.drained, 0, 0);
+	pthread_t writer;
 
-	int code = thread_start(&ring.writer, "log", run_writer, nullptr);
+	if (pipe2(logger.pipe, O_CLOEXEC) || fcntl(logger.pipe[1], F_SETFL, O_NONBLOCK))
+		return -errno;
+	fcntl(logger.pipe[1], F_SETPIPE_SZ, PIPE_BYTES);
+	sem_init(&logger.drained, 0, 0);
 
-	ring.started = code == 0;
-	return code;
+	int code = thread_start(&writer, "log", run_writer, nullptr);
+
+	logger.started = code == 0;
+	return code ? code : -pthread_detach(writer);
 }
 
 void log_stop(void)
 {
 	struct timespec deadline;
 
-	if (!ring.started)
+	if (!logger.started)
 		return;
-	ring.stopping = true;
-	sem_post(&ring.wake);
+	/* Closes the writing end, but keeps its number taken: a hung thread may yet log to it. */
+	dup3(logger.pipe[0], logger.pipe[1], O_CLOEXEC);
 	clock_gettime(CLOCK_MONOTONIC, &deadline);
 	deadline.tv_sec += STOP_TIMEOUT_S;
-	while (sem_clockwait(&ring.drained, CLOCK_MONOTONIC, &deadline) && errno == EINTR)
+	while (sem_clockwait(&logger.drained, CLOCK_MONOTONIC, &deadline) && errno == EINTR)
 		continue;
-	pthread_detach(ring.writer);
 }

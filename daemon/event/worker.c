@@ -66,30 +66,3 @@ void worker_stop(struct worker *worker)
 	pthread_join(worker->thread, nullptr);
 	mailbox_destroy(&worker->mailbox);
 }
-
-static void *run_one_job(void *argument)
-{
-	struct thread_job *job = argument;
-
-	job->work(job);
-	mailbox_post(job->reply_to, &job->message);
-	return nullptr;
-}
-
-static void on_thread_job_done(struct message *message)
-{
-	struct thread_job *job = container_of(message, struct thread_job, message);
-
-	if (job->has_thread)
-		pthread_join(job->thread, nullptr);
-	job->done(job);
-}
-
-void thread_job_start(struct thread_job *job, const char *name, struct mailbox *reply_to)
-{
-	job->reply_to = reply_to;
-	job->message.run = on_thread_job_done;
-	job->has_thread = thread_start(&job->thread, name, run_one_job, job) == 0;
-	if (!job->has_thread)
-		run_one_job(job);
-}

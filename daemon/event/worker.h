@@ -18,20 +18,6 @@ struct worker {
 /* Waits for the jobs already posted. */
 void worker_stop(struct worker *worker);
 
-/* A job with a thread of its own, so that it delays no other job if it hangs. */
-struct thread_job {
-	void (*work)(struct thread_job *job);
-	void (*done)(struct thread_job *job); /* later, on the thread that started it */
-
-	struct mailbox *reply_to;
-	struct message message;
-	pthread_t thread;
-	bool has_thread;
-};
-
-/* `reply_to` is the caller's mailbox.  At the limit on threads, the caller does the work. */
-void thread_job_start(struct thread_job *job, const char *name, struct mailbox *reply_to);
-
 /* Starts a thread with a small stack and every signal blocked.  Returns 0 or a negative errno. */
 [[nodiscard]] int thread_start(pthread_t *thread, const char *name, void *(*run)(void *),
 			       void *argument);

@@ -1,7 +1,6 @@
 #include "daemon/listen/listener.h"
 
 #include <bsd/string.h>
-#include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -14,6 +13,7 @@ constexpr int ACCEPTS_PER_EVENT = 64;
 constexpr double PAUSE_S = 0.1;
 
 struct listener {
+	struct listener *next;
 	struct ev_loop *loop;
 	char address[BIOQ_TEXT_SIZE];
 	bool is_tcp;
@@ -187,6 +187,7 @@ int listener_open(struct listener **result, struct ev_loop *loop,
 		return code;
 	}
 	watch(listener, ev_io_start);
+	listener->next = *result;
 	*result = listener;
 	return 0;
 }
@@ -200,6 +201,7 @@ void listener_close(struct listener *listener)
 	ev_timer_stop(listener->loop, &listener->pause);
 	for (unsigned i = 0; i < listener->socket_count; i++)
 		close(listener->sockets[i].fd);
+	listener_close(listener->next);
 	free(listener);
 }
 

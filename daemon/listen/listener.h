@@ -18,8 +18,9 @@ struct listen_options {
 
 struct listener;
 
-/* Uses a socket that systemd passed for this address, if there is one.  A path appears only once
- * it accepts connections.  One left by a crash is replaced; a live one is an error. */
+/* Adds a listener to the list at *result, which starts as nullptr; listener_close() closes a whole
+ * list.  It uses a socket that systemd passed for this address, if there is one.  A path appears
+ * only once it accepts connections.  One left by a crash is replaced; a live one is an error. */
 [[nodiscard]] int listener_open(struct listener **result, struct ev_loop *loop,
 				const struct listen_options *options, struct bioq_error *error);
 void listener_close(struct listener *listener);

@@ -1,12 +1,12 @@
 #include "daemon/listen/systemd.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #ifdef WITH_SYSTEMD
+#include <errno.h>
 #include <systemd/sd-daemon.h>
 #else
 #define SD_LISTEN_FDS_START 3

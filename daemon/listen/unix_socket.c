@@ -4,7 +4,6 @@
 #include "daemon/listen/unix_socket.h"
 
 #include <bsd/string.h>
-#include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
 #include <stdio.h>

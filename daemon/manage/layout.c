@@ -2,7 +2,6 @@
 
 #include <blkid.h>
 #include <bsd/string.h>
-#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -35,7 +34,6 @@ static int copy_partitions(struct layout *layout, blkid_partlist list)
 
 static int read_partitions(struct layout *layout, int direct_fd)
 {
-
 	/* libblkid's reads are not aligned for O_DIRECT, so it gets a descriptor of its own. */
 	blkid_probe probe =
 		blkid_new_probe_from_filename(sysfs_path("/proc/self/fd/%d", direct_fd).text);

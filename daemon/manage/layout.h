@@ -1,14 +1,9 @@
 /* layout.h - an open drive's partitions, and the disks beneath it. */
 #pragma once
 
-#include "lib/error.h"
+#include "daemon/backend/backend.h"
 
 constexpr int LAYOUT_DISKS_MAX = 64;
-
-struct range {
-	uint64_t offset_bytes;
-	uint64_t size_bytes;
-};
 
 struct partition {
 	uint64_t number;

@@ -1,7 +1,6 @@
 #include "daemon/manage/managed_drive.h"
 
 #include <bsd/string.h>
-#include <errno.h>
 #include <stdlib.h>
 
 #include "daemon/event/log.h"
@@ -28,15 +27,15 @@ void managed_drive_end_step(struct managed_drive *mdrive)
 
 static bool is_online(const struct managed_drive *mdrive)
 {
-	return mdrive->drive->state == DRIVE_ONLINE;
+	return mdrive->drive.state == DRIVE_ONLINE;
 }
 
 static void report_open_failure(struct managed_drive *mdrive)
 {
-	const struct bioq_error *why = &mdrive->completion.error;
+	const struct bioq_error *why = &mdrive->open.completion.error;
 
 	if (mdrive->awaited || strcmp(why->text, mdrive->reported_problem.text) != 0)
-		daemon_report_failure(mdrive->daemon, "drive", mdrive->drive->name, why);
+		daemon_report_failure(mdrive->daemon, "drive", mdrive->drive.name, why);
 	mdrive->reported_problem = *why;
 }
 
@@ -47,17 +46,17 @@ static void replace_disk(struct managed_drive *mdrive)
 	struct daemon *daemon = mdrive->daemon;
 
 	daemon_report_change(daemon, "drive \"%s\": another disk has taken its place",
-			     mdrive->drive->name);
+			     mdrive->drive.name);
 	managed_drive_remove(mdrive);
 	managed_drive_add(daemon,
-			  bioq_config_find(daemon->config, BIOQ_SCOPE_DRIVE, mdrive->drive->name));
+			  bioq_config_find(daemon->config, BIOQ_SCOPE_DRIVE, mdrive->drive.name));
 }
 
 /* Whether to fail the devices left paused for it.  If a drive is only busy or forbidden, or its
  * server is about to start, they should keep their data. */
 static bool is_gone(struct managed_drive *mdrive, int code)
 {
-	bool is_remote = backend_is_remote(mdrive->drive->settings.path);
+	bool is_remote = backend_is_remote(mdrive->drive.settings.path);
 
 	if (is_remote || code == -EIO)
 		return mdrive->failed_opens++ * RETRY_S >= RECONNECT_GRACE_S;
@@ -66,7 +65,7 @@ static bool is_gone(struct managed_drive *mdrive, int code)
 
 static void handle_open_failure(struct managed_drive *mdrive)
 {
-	int code = mdrive->completion.code;
+	int code = mdrive->open.completion.code;
 
 	if (code == -ESTALE && mdrive->was_open) {
 		replace_disk(mdrive);
@@ -84,16 +83,20 @@ static void handle_open_failure(struct managed_drive *mdrive)
 	}
 }
 
-static void opened(struct message *message)
+static void on_opened(struct message *message)
 {
 	struct managed_drive *mdrive =
-		container_of(message, struct managed_drive, completion.message);
+		container_of(message, struct managed_drive, open.completion.message);
 
-	if (mdrive->completion.code == 0) {
+	mdrive->drive.problem = mdrive->open.completion.error;
+	if (mdrive->open.completion.code == 0) {
+		mdrive->drive.state = DRIVE_ONLINE;
+		mdrive->drive.problem.text[0] = '\0';
+		mdrive->drive.info = mdrive->open.info;
 		if (mdrive->state == MANAGED_ACTIVE &&
 		    (mdrive->was_open || *mdrive->reported_problem.text))
 			daemon_report_change(mdrive->daemon, "drive \"%s\": online%s",
-					     mdrive->drive->name,
+					     mdrive->drive.name,
 					     mdrive->was_open ? " again, on the same disk" : "");
 		mdrive->wants_revalidation = mdrive->was_open;
 		mdrive->was_open = mdrive->wants_layout = mdrive->wants_exports = true;
@@ -103,13 +106,19 @@ static void opened(struct message *message)
 	managed_drive_end_step(mdrive);
 }
 
+/* Once it has been open, any other disk is refused with -ESTALE. */
 static void open_drive(struct managed_drive *mdrive)
 {
+	struct open_request *request = &mdrive->open;
+
 	ev_timer_stop(mdrive->daemon->loop, &mdrive->retry);
 	mdrive->layout_valid = false;
-	mdrive->completion.message.run = opened;
+	*request = (struct open_request){ .read_only = mdrive->read_only,
+					  .completion.message.run = on_opened };
+	strlcpy(request->path, mdrive->drive.settings.path, sizeof(request->path));
+	strlcpy(request->identity, mdrive->drive.info.identity, sizeof(request->identity));
 	managed_drive_begin_step(mdrive);
-	drive_open(mdrive->drive, mdrive->read_only, &mdrive->completion);
+	engine_open(mdrive->drive.engine, request);
 }
 
 static void retry(struct ev_loop *loop, ev_timer *timer, int events)
@@ -140,10 +149,10 @@ static void on_layout_read(struct job *job)
 static void start_reading_layout(struct managed_drive *mdrive)
 {
 	mdrive->new_layout =
-		(struct layout){ .fd = mdrive->drive->info.fd, .with_table = mdrive->needs_table };
+		(struct layout){ .fd = mdrive->drive.info.fd, .with_table = mdrive->needs_table };
 	mdrive->layout_job = (struct job){ .work = read_layout, .done = on_layout_read };
 	managed_drive_begin_step(mdrive);
-	job_post(engine_worker(mdrive->drive->engine), &mdrive->layout_job,
+	job_post(engine_worker(mdrive->drive.engine), &mdrive->layout_job,
 		 &mdrive->daemon->mailbox);
 }
 
@@ -163,32 +172,30 @@ static void warn_of_shared_disk(struct managed_drive *mdrive)
 		daemon_report_problem(
 			mdrive->daemon, LOG_WARNING,
 			"drives \"%s\" and \"%s\" are on the same disk, /dev/%s, and will seek against each other; make the disk one drive, with an export for each part",
-			other->drive->name, mdrive->drive->name, disk);
+			other->drive.name, mdrive->drive.name, disk);
 	}
 }
 
-static void closed(struct message *message)
+static void on_closed(struct message *message)
 {
-	struct managed_drive *mdrive =
-		container_of(message, struct managed_drive, completion.message);
+	struct managed_drive *mdrive = container_of(message, struct managed_drive, closed.message);
 	struct daemon *daemon = mdrive->daemon;
 
-	if (mdrive->completion.code) {
-		daemon_report_problem(daemon, LOG_ERR, "drive \"%s\": %s", mdrive->drive->name,
-				      mdrive->completion.error.text);
+	if (mdrive->closed.code) {
+		daemon_report_problem(daemon, LOG_ERR, "drive \"%s\": %s", mdrive->drive.name,
+				      mdrive->closed.error.text);
 		daemon->flush_failed = true;
 	}
 	TAILQ_REMOVE(&daemon->managed_drives, mdrive, link);
 	layout_clear(&mdrive->layout);
-	free(mdrive->drive);
 	free(mdrive);
 }
 
 static void close_drive(struct managed_drive *mdrive)
 {
-	mdrive->completion.message.run = closed;
+	mdrive->closed.message.run = on_closed;
 	managed_drive_begin_step(mdrive);
-	drive_destroy(mdrive->drive, &mdrive->completion);
+	drive_destroy(&mdrive->drive, &mdrive->closed);
 }
 
 static bool test_and_clear(bool *flag)
@@ -200,7 +207,7 @@ static bool test_and_clear(bool *flag)
 }
 
 /* False if there was nothing to do. */
-static bool take_step(struct managed_drive *mdrive)
+static bool take_next_step(struct managed_drive *mdrive)
 {
 	bool may_serve =
 		mdrive->state == MANAGED_ACTIVE && is_online(mdrive) && mdrive->layout_valid;
@@ -224,13 +231,13 @@ static bool take_step(struct managed_drive *mdrive)
 
 static void advance(struct managed_drive *mdrive)
 {
-	while (!mdrive->pending_steps && take_step(mdrive))
+	while (!mdrive->pending_steps && take_next_step(mdrive))
 		continue;
 	if (!mdrive->pending_steps)
 		mdrive->awaited = false;
 }
 
-static void await(struct managed_drive *mdrive)
+static void start_awaited(struct managed_drive *mdrive)
 {
 	mdrive->awaited = true;
 	advance(mdrive);
@@ -265,16 +272,15 @@ struct managed_drive *managed_drive_create(struct daemon *daemon, const struct b
 	struct managed_drive *mdrive = calloc(1, sizeof(*mdrive));
 
 	bioq_fail(error, -ENOMEM, "out of memory");
-	if (mdrive)
-		mdrive->drive = drive_create(daemon, section->name, &section->values.drive, error);
-	if (!mdrive || !mdrive->drive) {
+	if (!mdrive ||
+	    drive_init(&mdrive->drive, daemon, section->name, &section->values.drive, error)) {
 		free(mdrive);
 		return nullptr;
 	}
 	TAILQ_INIT(&mdrive->exports);
 	mdrive->daemon = daemon;
-	mdrive->read_only = has_only_readers(config, mdrive->drive->name);
-	mdrive->needs_table = has_partitions(config, mdrive->drive->name);
+	mdrive->read_only = has_only_readers(config, mdrive->drive.name);
+	mdrive->needs_table = has_partitions(config, mdrive->drive.name);
 	ev_init(&mdrive->retry, retry);
 	TAILQ_INSERT_TAIL(&daemon->managed_drives, mdrive, link);
 	return mdrive;
@@ -286,7 +292,7 @@ struct managed_drive *managed_drive_find(const struct daemon *daemon, const char
 	struct managed_drive *mdrive;
 
 	TAILQ_FOREACH(mdrive, &daemon->managed_drives, link)
-		if (mdrive->state == state && strcmp(mdrive->drive->name, name) == 0)
+		if (mdrive->state == state && strcmp(mdrive->drive.name, name) == 0)
 			break;
 	return mdrive;
 }
@@ -295,7 +301,7 @@ const char *managed_drive_needs_reopen(const struct managed_drive *mdrive,
 				       const struct bioq_config *config)
 {
 	const struct bioq_section *section =
-		bioq_config_find(config, BIOQ_SCOPE_DRIVE, mdrive->drive->name);
+		bioq_config_find(config, BIOQ_SCOPE_DRIVE, mdrive->drive.name);
 
 	if (!section)
 		return "name";
@@ -304,29 +310,28 @@ const char *managed_drive_needs_reopen(const struct managed_drive *mdrive,
 
 	/* A disk that was removed may come back under another path; its identity is checked. */
 	if (mdrive->was_open && !is_online(mdrive))
-		strlcpy(wanted.path, mdrive->drive->settings.path, sizeof(wanted.path));
+		strlcpy(wanted.path, mdrive->drive.settings.path, sizeof(wanted.path));
 
 	const struct bioq_setting *fixed =
-		bioq_find_non_live_change(BIOQ_SCOPE_DRIVE, &mdrive->drive->settings, &wanted);
+		bioq_find_non_live_change(BIOQ_SCOPE_DRIVE, &mdrive->drive.settings, &wanted);
 
 	if (fixed)
 		return fixed->key;
-	return mdrive->read_only && !has_only_readers(config, mdrive->drive->name)
-		       ? "read-only mode"
-		       : nullptr;
+	return mdrive->read_only && !has_only_readers(config, mdrive->drive.name) ? "read-only mode"
+										  : nullptr;
 }
 
 void managed_drive_open(struct managed_drive *mdrive)
 {
 	mdrive->wants_open = true;
-	await(mdrive);
+	start_awaited(mdrive);
 }
 
 void managed_drive_read_table(struct managed_drive *mdrive)
 {
 	mdrive->needs_table = mdrive->wants_layout = true;
 	mdrive->layout_valid = false;
-	await(mdrive);
+	start_awaited(mdrive);
 }
 
 void managed_drive_activate(struct managed_drive *mdrive)
@@ -335,10 +340,10 @@ void managed_drive_activate(struct managed_drive *mdrive)
 
 	if (mdrive->state == MANAGED_CANDIDATE) {
 		mdrive->state = MANAGED_ACTIVE;
-		TAILQ_INSERT_TAIL(&daemon->drives, mdrive->drive, link);
-		daemon_report_change(daemon, "drive \"%s\": added", mdrive->drive->name);
+		TAILQ_INSERT_TAIL(&daemon->drives, &mdrive->drive, link);
+		daemon_report_change(daemon, "drive \"%s\": added", mdrive->drive.name);
 	}
-	mdrive->needs_table = has_partitions(daemon->config, mdrive->drive->name);
+	mdrive->needs_table = has_partitions(daemon->config, mdrive->drive.name);
 	mdrive->wants_exports = true;
 	managed_drive_open(mdrive);
 }
@@ -365,12 +370,12 @@ void managed_drive_remove(struct managed_drive *mdrive)
 	TAILQ_FOREACH(mexport, &mdrive->exports, link)
 		managed_export_remove(mexport);
 	if (mdrive->state == MANAGED_ACTIVE) {
-		TAILQ_REMOVE(&daemon->drives, mdrive->drive, link);
-		daemon_report_change(daemon, "drive \"%s\": removed", mdrive->drive->name);
+		TAILQ_REMOVE(&daemon->drives, &mdrive->drive, link);
+		daemon_report_change(daemon, "drive \"%s\": removed", mdrive->drive.name);
 	}
 	mdrive->state = MANAGED_REMOVED;
 	ev_timer_stop(daemon->loop, &mdrive->retry);
-	await(mdrive);
+	start_awaited(mdrive);
 }
 
 bool managed_drives_idle(struct daemon *daemon)
@@ -392,6 +397,6 @@ void managed_drives_stop_waiting(struct daemon *daemon)
 			daemon_report_problem(
 				daemon, LOG_WARNING,
 				"drive \"%s\" has not answered for %.0f s; going on without waiting for it",
-				mdrive->drive->name,
+				mdrive->drive.name,
 				(double)(monotonic_ns() - mdrive->step_began_ns) / NS_PER_S);
 }

@@ -25,7 +25,7 @@ enum managed_state {
 
 struct managed_drive {
 	struct daemon *daemon;
-	struct drive *drive;
+	struct drive drive;
 	enum managed_state state;
 	bool read_only;	   /* because every export is */
 	bool needs_table;  /* some export is a partition */
@@ -41,7 +41,8 @@ struct managed_drive {
 	bool awaited; /* by a start or a reload */
 	unsigned pending_steps;
 	uint64_t step_began_ns;
-	struct completion completion;
+	struct open_request open;
+	struct completion closed;
 	struct job layout_job;
 	struct layout new_layout; /* the worker's during that job */
 	struct bioq_error reported_problem;

@@ -14,7 +14,7 @@ static struct managed_export *managed_export_of(struct message *message)
 
 static bool is_ublk(const struct managed_export *mexport)
 {
-	return mexport->export->settings.via == BIOQ_VIA_UBLK;
+	return mexport->export.settings.via == BIOQ_VIA_UBLK;
 }
 
 /* `bioqctl status` shows the last such reason as the drive's problem. */
@@ -24,40 +24,39 @@ static void report_refusal(struct managed_drive *mdrive, const char *name,
 	struct bioq_error line = daemon_report_failure(mdrive->daemon, "export", name, error);
 
 	mdrive->daemon->refused_exports++;
-	if (mdrive->drive->state == DRIVE_ONLINE)
-		mdrive->drive->problem = line;
+	if (mdrive->drive.state == DRIVE_ONLINE)
+		mdrive->drive.problem = line;
 }
 
-static void destroyed(struct message *message)
+static void on_destroyed(struct message *message)
 {
 	struct managed_export *mexport = managed_export_of(message);
 	struct managed_drive *mdrive = mexport->mdrive;
 
 	TAILQ_REMOVE(&mdrive->exports, mexport, link);
-	free(mexport->export);
 	free(mexport);
 	managed_drive_end_step(mdrive);
 }
 
 static void destroy(struct managed_export *mexport)
 {
-	mexport->completion.message.run = destroyed;
-	engine_export_destroy(mexport->export->engine_export, &mexport->completion);
+	mexport->completion.message.run = on_destroyed;
+	engine_export_destroy(mexport->export.engine_export, &mexport->completion);
 }
 
-static void withdrawn(struct message *message)
+static void on_withdrawn(struct message *message)
 {
 	struct managed_export *mexport = managed_export_of(message);
 
 	if (mexport->completion.code)
-		daemon_report_failure(mexport->mdrive->daemon, "export", mexport->export->spec.name,
+		daemon_report_failure(mexport->mdrive->daemon, "export", mexport->export.spec.name,
 				      &mexport->completion.error);
 	destroy(mexport);
 }
 
 static void tear_down(struct managed_export *mexport)
 {
-	struct export *export = mexport->export;
+	struct export *export = &mexport->export;
 
 	managed_drive_begin_step(mexport->mdrive);
 	if (!is_ublk(mexport)) {
@@ -72,7 +71,7 @@ static void tear_down(struct managed_export *mexport)
 	/* A device is worth pausing only if the next daemon will find the same bytes behind it. */
 	bool keep = export->drive->state == DRIVE_ONLINE && !mexport->range_changed;
 
-	mexport->completion.message.run = withdrawn;
+	mexport->completion.message.run = on_withdrawn;
 	ublk_withdraw(export, keep ? UBLK_KEEP_IF_USED : UBLK_REMOVE, &mexport->completion);
 }
 
@@ -80,10 +79,9 @@ static void unlist(struct managed_export *mexport)
 {
 	struct daemon *daemon = mexport->mdrive->daemon;
 
-	if (mexport->on_nbd)
-		nbd_server_withdraw(daemon, mexport->export);
-	TAILQ_REMOVE(&daemon->exports, mexport->export, link);
-	mexport->listed = mexport->on_nbd = false;
+	nbd_server_withdraw(daemon, &mexport->export);
+	TAILQ_REMOVE(&daemon->exports, &mexport->export, link);
+	mexport->listed = false;
 	if (!mexport->publishing)
 		tear_down(mexport);
 }
@@ -93,19 +91,19 @@ void managed_export_remove(struct managed_export *mexport)
 	if (!mexport->listed)
 		return;
 	daemon_report_change(mexport->mdrive->daemon, "export \"%s\": removed",
-			     mexport->export->spec.name);
+			     mexport->export.spec.name);
 	unlist(mexport);
 }
 
 static void refuse(struct managed_export *mexport, const struct bioq_error *error)
 {
-	report_refusal(mexport->mdrive, mexport->export->spec.name, error);
+	report_refusal(mexport->mdrive, mexport->export.spec.name, error);
 	unlist(mexport);
 }
 
 void managed_export_announce(const struct managed_export *mexport)
 {
-	const struct export *export = mexport->export;
+	const struct export *export = &mexport->export;
 	struct daemon *daemon = mexport->mdrive->daemon;
 	const char *socket =
 		*export->settings.socket ? export->settings.socket : daemon->settings.nbd;
@@ -116,7 +114,7 @@ void managed_export_announce(const struct managed_export *mexport)
 		daemon, "export \"%s\": serving %s of %s%s at %s%s%s", export->spec.name,
 		bioq_format_bytes(export->spec.size_bytes).text, export->drive->settings.path,
 		export->spec.read_only ? ", read-only," : "", export->device_path,
-		is_ublk(mexport) && mexport->on_nbd ? " and " : "", mexport->on_nbd ? socket : "");
+		is_ublk(mexport) && export->on_nbd ? " and " : "", export->on_nbd ? socket : "");
 }
 
 static void publish_on_nbd(struct managed_export *mexport)
@@ -127,10 +125,8 @@ static void publish_on_nbd(struct managed_export *mexport)
 	if (!daemon->nbd || !mexport->listed ||
 	    (is_ublk(mexport) ? !daemon->ublk_also_by_nbd : mexport->publishing))
 		return;
-	if (nbd->code || nbd_server_publish(daemon, mexport->export, &nbd->endpoint, &nbd->error))
+	if (nbd->code || nbd_server_publish(daemon, &mexport->export, &nbd->endpoint, &nbd->error))
 		refuse(mexport, &nbd->error);
-	else
-		mexport->on_nbd = true;
 }
 
 static void begin_publishing(struct managed_export *mexport)
@@ -163,10 +159,10 @@ static void publish_on_ublk(struct managed_export *mexport)
 {
 	begin_publishing(mexport);
 	mexport->completion.message.run = on_ublk_published;
-	ublk_publish(mexport->export, &mexport->completion);
+	ublk_publish(&mexport->export, &mexport->completion);
 }
 
-static void look_up_for_nbd(struct thread_job *job)
+static void look_up_for_nbd(struct job *job)
 {
 	struct nbd_preparation *nbd = container_of(job, struct nbd_preparation, job);
 	const struct bioq_export_settings *settings = &nbd->settings;
@@ -177,7 +173,7 @@ static void look_up_for_nbd(struct thread_job *job)
 			endpoint_resolve(settings->socket, settings->owner, settings->group);
 }
 
-static void on_nbd_prepared(struct thread_job *job)
+static void on_nbd_prepared(struct job *job)
 {
 	end_publishing(container_of(job, struct managed_export, nbd.job));
 }
@@ -187,10 +183,10 @@ static void prepare_for_nbd(struct managed_export *mexport)
 	struct nbd_preparation *nbd = &mexport->nbd;
 
 	begin_publishing(mexport);
-	nbd->job = (struct thread_job){ .work = look_up_for_nbd, .done = on_nbd_prepared };
-	nbd->settings = mexport->export->settings;
-	ublk_describe(mexport->export, &nbd->label);
-	thread_job_start(&nbd->job, "bioqd-lookup", &mexport->mdrive->daemon->mailbox);
+	nbd->job = (struct job){ .work = look_up_for_nbd, .done = on_nbd_prepared };
+	nbd->settings = mexport->export.settings;
+	ublk_describe(&mexport->export, &nbd->label);
+	daemon_run_blocking(mexport->mdrive->daemon, &nbd->job);
 }
 
 void managed_exports_publish_on_nbd(struct managed_drive *mdrive)
@@ -206,11 +202,9 @@ static struct managed_export *create(struct managed_drive *mdrive,
 {
 	struct managed_export *mexport = calloc(1, sizeof(*mexport));
 
-	if (mexport)
-		mexport->export =
-			export_create(mdrive->drive, section->name, &section->values.export,
-				      range.offset_bytes, range.size_bytes);
-	if (!mexport || !mexport->export) {
+	if (!mexport ||
+	    export_init(&mexport->export, &mdrive->drive, section->name, &section->values.export,
+			range.offset_bytes, range.size_bytes)) {
 		report_refusal(mdrive, section->name, &(struct bioq_error){ "out of memory" });
 		free(mexport);
 		return nullptr;
@@ -236,9 +230,9 @@ static void add(struct managed_drive *mdrive, const struct bioq_section *section
 	if (!mexport)
 		return;
 	mexport->listed = true;
-	TAILQ_INSERT_TAIL(&daemon->exports, mexport->export, link);
+	TAILQ_INSERT_TAIL(&daemon->exports, &mexport->export, link);
 	if (daemon->export_added)
-		daemon->export_added(daemon, mexport->export);
+		daemon->export_added(daemon, &mexport->export);
 	if (is_ublk(mexport)) {
 		publish_on_ublk(mexport);
 		publish_on_nbd(mexport);
@@ -251,9 +245,9 @@ void managed_exports_add_missing(struct managed_drive *mdrive)
 {
 	struct daemon *daemon = mdrive->daemon;
 
-	*mdrive->drive->problem.text = '\0';
+	*mdrive->drive.problem.text = '\0';
 	BIOQ_SECTION_FOREACH(section, daemon->config, BIOQ_SCOPE_EXPORT)
-		if (bioq_export_is_on(section, mdrive->drive->name) &&
+		if (bioq_export_is_on(section, mdrive->drive.name) &&
 		    !daemon_find_export(daemon, section->name))
 			add(mdrive, section);
 
@@ -265,7 +259,7 @@ void managed_exports_add_missing(struct managed_drive *mdrive)
 static bool has_same_range(const struct managed_export *mexport)
 {
 	const struct bioq_config *config = mexport->mdrive->daemon->config;
-	const struct export *export = mexport->export;
+	const struct export *export = &mexport->export;
 	struct bioq_error unused;
 	struct range range;
 
@@ -288,14 +282,14 @@ void managed_exports_revalidate(struct managed_drive *mdrive)
 		if (mexport->range_changed)
 			managed_export_remove(mexport);
 		else
-			engine_export_resume(mexport->export->engine_export);
+			engine_export_resume(mexport->export.engine_export);
 	}
 }
 
 void managed_exports_fail_paused(struct managed_drive *mdrive)
 {
 	BIOQ_SECTION_FOREACH(section, mdrive->daemon->config, BIOQ_SCOPE_EXPORT) {
-		if (!bioq_export_is_on(section, mdrive->drive->name) ||
+		if (!bioq_export_is_on(section, mdrive->drive.name) ||
 		    section->values.export.via != BIOQ_VIA_UBLK)
 			continue;
 
@@ -308,7 +302,7 @@ void managed_exports_fail_paused(struct managed_drive *mdrive)
 
 int managed_export_check_unused(const struct managed_export *mexport, uint64_t since_ns)
 {
-	const struct export *export = mexport->export;
+	const struct export *export = &mexport->export;
 
 	if (!mexport->listed || mexport->publishing || export->drive->state != DRIVE_ONLINE)
 		return 0;

@@ -8,18 +8,16 @@
 
 struct managed_export {
 	struct managed_drive *mdrive;
-	struct export *export;
+	struct export export;
 	bool listed;	    /* in daemon->exports; if not, it is destroyed as soon as it can be */
-	bool on_nbd;	    /* published there */
 	bool publishing;    /* a step of that is pending */
 	bool range_changed; /* the drive came back with another size or partition table */
 	struct completion completion;
 	TAILQ_ENTRY(managed_export) link;
 
-	/* What an NBD export needs that can block: name look-ups, and the check for paused devices.
-	 */
+	/* What blocks in publishing over NBD: name look-ups, and the check for paused devices. */
 	struct nbd_preparation {
-		struct thread_job job;
+		struct job job;
 		struct bioq_export_settings settings;
 		struct ublk_label label;
 		struct endpoint endpoint;
@@ -34,8 +32,7 @@ void managed_exports_add_missing(struct managed_drive *mdrive);
 /* For the exports that were created before there was an NBD server. */
 void managed_exports_publish_on_nbd(struct managed_drive *mdrive);
 
-/* For a drive that came back: resumes the exports whose range is unchanged, and removes the rest.
- */
+/* For a drive that came back: resumes the exports whose range is the same, and removes others. */
 void managed_exports_revalidate(struct managed_drive *mdrive);
 
 /* For a missing drive: the devices that an earlier daemon left paused must fail, not hang. */

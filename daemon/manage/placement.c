@@ -1,7 +1,6 @@
 #include "daemon/manage/placement.h"
 
 #include <bsd/string.h>
-#include <errno.h>
 #include <inttypes.h>
 #include <stdckdint.h>
 
@@ -9,7 +8,7 @@
 
 static int explain_no_table(const struct managed_drive *mdrive, struct bioq_error *error)
 {
-	const char *path = mdrive->drive->settings.path;
+	const char *path = mdrive->drive.settings.path;
 	int code = mdrive->layout.table_code;
 
 	if (code == -EOPNOTSUPP)
@@ -46,7 +45,7 @@ static int find_partition(const struct managed_drive *mdrive, uint64_t number, s
 		strlcat(others, bioq_exact_count(partition->number).text, sizeof(others));
 	}
 	return bioq_fail(error, -ENOENT, "%s has no data partition %" PRIu64 "; it has %s",
-			 mdrive->drive->settings.path, number, *others ? others : "none");
+			 mdrive->drive.settings.path, number, *others ? others : "none");
 }
 
 static int check_bounds(const struct drive *drive, const struct range *range,
@@ -78,10 +77,10 @@ int placement_locate(const struct bioq_config *config, const struct bioq_section
 
 	*range = (struct range){ export->offset_bytes, export->size_bytes };
 	if ((export->partition && find_partition(mdrive, export->partition, range, error)) ||
-	    check_bounds(mdrive->drive, range, error))
+	    check_bounds(&mdrive->drive, range, error))
 		return bioq_config_locate_error(config, section, key, error);
 	if (!range->size_bytes)
-		range->size_bytes = mdrive->drive->info.size_bytes - range->offset_bytes;
+		range->size_bytes = mdrive->drive.info.size_bytes - range->offset_bytes;
 	return 0;
 }
 
@@ -103,16 +102,10 @@ static bool find_other_range(const struct bioq_config *config, const struct bioq
 	const struct export *export = placement_current_export(mdrive->daemon, section);
 	struct bioq_error unused;
 
-	if (!export || export->drive != mdrive->drive)
+	if (!export || export->drive != &mdrive->drive)
 		return placement_locate(config, section, mdrive, range, &unused) == 0;
 	*range = (struct range){ export->spec.offset_bytes, export->spec.size_bytes };
 	return true;
-}
-
-static bool ranges_overlap(const struct range *one, const struct range *two)
-{
-	return one->offset_bytes < two->offset_bytes + two->size_bytes &&
-	       two->offset_bytes < one->offset_bytes + one->size_bytes;
 }
 
 int placement_choose(const struct bioq_config *config, const struct bioq_section *section,
@@ -127,7 +120,7 @@ int placement_choose(const struct bioq_config *config, const struct bioq_section
 		if (other != section && bioq_export_is_on(other, section->values.export.drive) &&
 		    bioq_config_check_overlap(config, section, other, error) &&
 		    find_other_range(config, other, mdrive, &taken) &&
-		    ranges_overlap(range, &taken))
+		    ranges_overlap(*range, taken))
 			return -EINVAL;
 	}
 	return 0;

@@ -1,6 +1,5 @@
 #include "daemon/manage/reconcile.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -21,7 +20,7 @@ static struct managed_drive *find_probe_drive(const struct daemon *daemon,
 		return mdrive;
 	TAILQ_FOREACH(mdrive, &daemon->managed_drives, link)
 		if (mdrive->state == MANAGED_ACTIVE && managed_drive_needs_reopen(mdrive, config) &&
-		    strcmp(mdrive->drive->settings.path, drive->values.drive.path) == 0)
+		    strcmp(mdrive->drive.settings.path, drive->values.drive.path) == 0)
 			return mdrive;
 	return managed_drive_find(daemon, drive->name, MANAGED_CANDIDATE);
 }
@@ -113,7 +112,7 @@ int reconcile_prepare(struct daemon *daemon, const struct bioq_config *config,
 static int check_removal(const struct managed_export *mexport, const struct bioq_config *config,
 			 uint64_t since_ns, struct bioq_error *error)
 {
-	const struct export *export = mexport->export;
+	const struct export *export = &mexport->export;
 	const struct bioq_section *section =
 		bioq_config_find(config, BIOQ_SCOPE_EXPORT, export->spec.name);
 	const char *hint = export->settings.via == BIOQ_VIA_UBLK ? "unmount or close it first"
@@ -168,7 +167,7 @@ static int check_addition(const struct daemon *daemon, const struct candidate *c
 	if (*export->socket &&
 	    nbd_server_check_socket(daemon, find_endpoint(candidate, export->socket), error))
 		return bioq_config_locate_error(config, section, "socket", error);
-	if (probe_drive && probe_drive->layout_valid && probe_drive->drive->state == DRIVE_ONLINE)
+	if (probe_drive && probe_drive->layout_valid && probe_drive->drive.state == DRIVE_ONLINE)
 		return placement_choose(config, section, probe_drive, &range, error);
 	return 0;
 }
@@ -254,7 +253,7 @@ static void remove_unwanted(struct managed_drive *mdrive, const struct bioq_conf
 			continue;
 
 		const struct bioq_section *section =
-			bioq_config_find(config, BIOQ_SCOPE_EXPORT, mexport->export->spec.name);
+			bioq_config_find(config, BIOQ_SCOPE_EXPORT, mexport->export.spec.name);
 
 		if (!section || !placement_current_export(mdrive->daemon, section))
 			managed_export_remove(mexport);

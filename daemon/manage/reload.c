@@ -1,6 +1,5 @@
 #include "daemon/manage/reload.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -32,8 +31,8 @@ struct reload {
 	uint64_t check_began_ns;
 	bool loading;
 
-	/* The loading thread's while `loading`. */
-	struct thread_job job;
+	/* The worker's while `loading`. */
+	struct job job;
 	const char *file;
 	struct candidate candidate;
 	int code;
@@ -127,7 +126,7 @@ static bool is_checked(struct daemon *daemon)
 	return reload->code != -EBUSY || waited_ns >= IN_USE_GRACE_NS;
 }
 
-static void load(struct thread_job *job)
+static void load(struct job *job)
 {
 	struct reload *reload = container_of(job, struct reload, job);
 	struct candidate *candidate = &reload->candidate;
@@ -141,7 +140,7 @@ static void load(struct thread_job *job)
 		reload->code = reconcile_look_up(candidate, &reload->error);
 }
 
-static void on_loaded(struct thread_job *job)
+static void on_loaded(struct job *job)
 {
 	struct reload *reload = container_of(job, struct reload, job);
 	struct daemon *daemon = reload->daemon;
@@ -173,14 +172,13 @@ void reload_resume(struct daemon *daemon)
 	daemon->problems = json_object_new_array();
 	systemd_notify("RELOADING=1\nMONOTONIC_USEC=%" PRIu64, monotonic_ns() / NS_PER_US);
 
-	/* The command line cannot change, but a reload still brings back a drive that was removed.
-	 */
+	/* The command line cannot change, but a reload still reopens a drive that has gone. */
 	reload->file = daemon->config->file;
 	if (!reload->file)
 		reload->candidate.config = bioq_config_clone(daemon->loaded_config);
 	reload->loading = true;
-	reload->job = (struct thread_job){ .work = load, .done = on_loaded };
-	thread_job_start(&reload->job, "bioqd-reload", &daemon->mailbox);
+	reload->job = (struct job){ .work = load, .done = on_loaded };
+	daemon_run_blocking(daemon, &reload->job);
 }
 
 static const struct bioq_error stopping = { "bioqd is stopping" };

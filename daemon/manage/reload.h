@@ -19,5 +19,5 @@ void reload_request(struct daemon *daemon, reload_callback *done, void *context)
 void reload_resume(struct daemon *daemon);
 
 /* For a daemon that has begun to stop: refuses every request.  Clears daemon->reload, at once or
- * when the thread that reads the file has ended. */
+ * when the worker has finished reading the file. */
 void reload_end(struct daemon *daemon);

@@ -13,13 +13,13 @@ constexpr int EVENTS_PER_WAKEUP = 256;
 static void on_uevent(struct ev_loop *loop, ev_io *watcher, int events)
 {
 	const struct daemon *daemon = watcher->data;
-	const struct managed_drive *mdrive;
+	struct managed_drive *mdrive;
 	char byte;
 
 	for (int i = 0; i < EVENTS_PER_WAKEUP && recv(watcher->fd, &byte, 1, 0) >= 0; i++)
 		continue;
 	TAILQ_FOREACH(mdrive, &daemon->managed_drives, link)
-		drive_check_device(mdrive->drive);
+		drive_check_device(&mdrive->drive);
 }
 
 void uevent_start(struct daemon *daemon, ev_io *watcher)

@@ -71,8 +71,8 @@ static uint64_t measure_progress(struct daemon *daemon)
 	struct managed_drive *mdrive;
 
 	TAILQ_FOREACH(mdrive, &daemon->managed_drives, link) {
-		sum += mdrive->step_began_ns + mdrive->pending_steps + mdrive->drive->busy_ns;
-		drive_ping(mdrive->drive);
+		sum += mdrive->step_began_ns + mdrive->pending_steps + mdrive->drive.busy_ns;
+		drive_ping(&mdrive->drive);
 	}
 	return sum;
 }
@@ -95,7 +95,7 @@ static void exit_without_drives(struct daemon *daemon)
 
 	TAILQ_FOREACH(mdrive, &daemon->managed_drives, link)
 		log_line(LOG_ERR, "drive \"%s\" has not finished; stopping without %s",
-			 mdrive->drive->name,
+			 mdrive->drive.name,
 			 mdrive->was_open
 				 ? "its last flush, so writes that no client flushed may be lost"
 				 : "it");
@@ -127,7 +127,7 @@ static bool has_no_drives(struct daemon *daemon)
 static void finish_stopping(struct daemon *daemon)
 {
 	control_stop(daemon);
-	if (daemon->reload) /* its thread still waits for the file, or for a name server */
+	if (daemon->reload) /* the worker still waits for the file, or for a name server */
 		exit_now(exit_status(lifecycle_of(daemon)));
 	ev_break(daemon->loop, EVBREAK_ALL);
 }
@@ -318,8 +318,9 @@ int lifecycle_run(const struct options *options)
 
 	/* With epoll, libev would touch a socket again after it has gone to a drive's thread. */
 	daemon->loop = ev_loop_new(EVBACKEND_POLL | EVFLAG_SIGNALFD | EVFLAG_NOENV);
-	if (!daemon->loop || mailbox_init(&daemon->mailbox) || reload_init(daemon)) {
-		log_line(LOG_ERR, "out of memory or open files; raise the limits");
+	if (!daemon->loop || mailbox_init(&daemon->mailbox) || reload_init(daemon) ||
+	    worker_start(&daemon->worker, "bioqd-lookup")) {
+		log_line(LOG_ERR, "out of memory, tasks or open files; raise the limits");
 		return EXIT_FAILURE;
 	}
 	watch_events(&lifecycle);
@@ -328,6 +329,7 @@ int lifecycle_run(const struct options *options)
 
 	uevent_stop(daemon, &lifecycle.uevents);
 	ev_loop_destroy(daemon->loop);
+	worker_stop(&daemon->worker);
 	mailbox_destroy(&daemon->mailbox);
 	bioq_config_free(daemon->config);
 	bioq_config_free(daemon->loaded_config);

@@ -1,7 +1,6 @@
 #include "daemon/startup/options.h"
 
 #include <bsd/string.h>
-#include <errno.h>
 #include <getopt.h>
 #include <stdlib.h>
 
@@ -72,8 +71,7 @@ static int set_option(struct command_line *line, const struct bioq_setting *sett
 
 	struct bioq_section *section = section_of(line, setting);
 
-	/* The last of two values wins, but a second drive or socket must not be dropped silently.
-	 */
+	/* The last of two values wins, but a second drive or socket must not be dropped. */
 	if (setting->type == BIOQ_TYPE_TEXT && was_given(line, setting))
 		return bioq_fail(
 			&line->error, -EINVAL,

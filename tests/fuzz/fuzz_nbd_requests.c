@@ -30,7 +30,8 @@ struct wire {
 };
 
 static struct daemon bioqd;
-static struct export *export;
+static struct drive drive;
+static struct export export;
 static uint8_t *image;
 static struct wire sent, received;
 
@@ -42,12 +43,17 @@ static struct expectation {
 
 static void on_opened(struct message *message)
 {
-	assert(container_of(message, struct completion, message)->code == 0);
+	const struct open_request *request =
+		container_of(message, struct open_request, completion.message);
+
+	assert(request->completion.code == 0);
+	drive.info = request->info;
+	drive.state = DRIVE_ONLINE;
 }
 
 int LLVMFuzzerInitialize(int *argc, char ***argv)
 {
-	static struct completion opened = { .message.run = on_opened };
+	static struct open_request request = { .completion.message.run = on_opened };
 	struct bioq_drive_settings drive_settings;
 	struct bioq_export_settings export_settings;
 	size_t image_bytes = EXPORT_BYTES + 2 * GUARD_BYTES;
@@ -66,16 +72,15 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
 	TAILQ_INIT(&bioqd.drives);
 	assert(mailbox_init(&bioqd.mailbox) == 0);
 
-	struct drive *drive = drive_create(&bioqd, "fuzz", &drive_settings, &error);
-
-	assert(drive);
-	drive_open(drive, false, &opened);
-	while (drive->state != DRIVE_ONLINE) {
+	assert(drive_init(&drive, &bioqd, "fuzz", &drive_settings, &error) == 0);
+	memcpy(request.path, drive_settings.path, sizeof(request.path));
+	engine_open(drive.engine, &request);
+	while (drive.state != DRIVE_ONLINE) {
 		poll(&(struct pollfd){ .fd = bioqd.mailbox.fd, .events = POLLIN }, 1, -1);
 		mailbox_deliver(&bioqd.mailbox);
 	}
-	export = export_create(drive, "fuzz", &export_settings, GUARD_BYTES, EXPORT_BYTES);
-	assert(export);
+	assert(export_init(&export, &drive, "fuzz", &export_settings, GUARD_BYTES, EXPORT_BYTES) ==
+	       0);
 	return 0;
 }
 
@@ -185,10 +190,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	assert(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
 	transport_init(&transport, ends[0], false);
-	assert(nbd_connection_start(export->engine_export, &transport, features, "fuzzer") == 0);
+	assert(nbd_connection_start(export.engine_export, &transport, features, "fuzzer") == 0);
 	exchange(ends[1]);
 	close(ends[1]);
-	while (atomic_load(&export->client_count) > 0)
+	while (atomic_load(&export.client_count) > 0)
 		usleep(10);
 
 	size_t at = 0;

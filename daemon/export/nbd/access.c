@@ -3,7 +3,6 @@
  * An export with a socket of its own exists only there, and nothing else does.  One with an
  * `allow` list opens only over TLS, for the identities on it, whatever the socket.
  */
-#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -19,7 +18,7 @@ static bool is_reachable(const struct negotiation *negotiation, const struct exp
 {
 	if (negotiation->only)
 		return export == negotiation->only;
-	return export->nbd && !export->settings.socket[0];
+	return export->on_nbd && !export->settings.socket[0];
 }
 
 static bool is_allowed(const struct negotiation *negotiation, const struct export *export)
@@ -61,7 +60,7 @@ static struct export *sole_export(const struct negotiation *negotiation)
 	TAILQ_FOREACH(export, &daemon->exports, link) {
 		/* Count those that are about to be published, too. */
 		if (export->settings.socket[0] ||
-		    (!export->nbd && export->settings.via != BIOQ_VIA_NBD))
+		    (!export->on_nbd && export->settings.via != BIOQ_VIA_NBD))
 			continue;
 		if (sole)
 			return nullptr;
@@ -117,7 +116,7 @@ static int admit(struct nbd_handshake *handshake)
 	struct export *export;
 
 	TAILQ_FOREACH(export, &daemon->exports, link)
-		if (export->nbd)
+		if (export->on_nbd)
 			connections += atomic_load(&export->client_count);
 	if (connections < daemon->settings.max_connections)
 		return 0;

@@ -2,7 +2,6 @@
  *
  * Event handlers only set flags and defer serve(), which then runs once for a whole batch.
  */
-#include <errno.h>
 #include <poll.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -63,8 +62,7 @@ void connection_drop(struct connection *connection, const char *why)
 	wake(connection);
 }
 
-/* A socket is reported writable only when it is half empty, so retry a send before the stall check.
- */
+/* A socket polls as writable only when it is half empty, so try a send before the check. */
 static void request_stall_check(struct connection *connection)
 {
 	connection->check_stall = true;

@@ -1,6 +1,5 @@
 #include "daemon/export/nbd/handshake.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 

@@ -1,6 +1,5 @@
 #include "daemon/export/nbd/negotiation.h"
 
-#include <errno.h>
 #include <netdb.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -11,8 +11,8 @@
 
 struct nbd_server {
 	struct daemon *daemon;
-	struct tls_keys *keys; /* nullptr: no TLS */
-	SLIST_HEAD(, shared_socket) sockets;
+	struct tls_keys *keys;			/* nullptr: no TLS */
+	struct listener *listeners;		/* the shared sockets */
 	TAILQ_HEAD(, negotiation) negotiations; /* oldest first */
 	uint64_t negotiation_count;
 	ev_tstamp quiet_until; /* refusals are not logged before this */

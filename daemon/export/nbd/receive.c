@@ -2,7 +2,6 @@
  *
  * Each step returns true if it made progress, and false if it must wait.
  */
-#include <errno.h>
 #include <string.h>
 
 #include "daemon/export/nbd/transmission.h"

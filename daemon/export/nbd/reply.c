@@ -2,7 +2,6 @@
  *
  * A buffer is sent only if the drive has just filled it without error, and only as far as it did.
  */
-#include <errno.h>
 #include <string.h>
 
 #include "daemon/export/nbd/transmission.h"

@@ -1,5 +1,4 @@
 /* request.c - decodes and validates a request, and splits it into pieces. */
-#include <errno.h>
 #include <stdckdint.h>
 
 #include "daemon/export/nbd/transmission.h"

@@ -1,7 +1,6 @@
 #include "daemon/export/nbd/server.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,17 +8,6 @@
 #include "daemon/export/nbd/negotiation.h"
 #include "daemon/export/nbd/tls.h"
 #include "daemon/listen/listener.h"
-
-struct shared_socket {
-	struct listener *listener;
-	SLIST_ENTRY(shared_socket) link;
-};
-
-struct nbd_publication {
-	struct nbd_server *server;
-	struct export *export;
-	struct listener *listener; /* nullptr: on the shared sockets */
-};
 
 bool nbd_list_next(const char **list, char entry[BIOQ_TEXT_SIZE])
 {
@@ -31,11 +19,6 @@ bool nbd_list_next(const char **list, char entry[BIOQ_TEXT_SIZE])
 		bytes--;
 	snprintf(entry, BIOQ_TEXT_SIZE, "%.*s", (int)bytes, start);
 	return bytes > 0;
-}
-
-static int fail_without_memory(struct bioq_error *error)
-{
-	return bioq_fail(error, -ENOMEM, "NBD server: out of memory");
 }
 
 static const char *loopback_only_hint(const struct nbd_server *server)
@@ -53,9 +36,9 @@ static void accept_on_shared_socket(void *context, int fd, bool is_tcp)
 
 static void accept_on_own_socket(void *context, int fd, bool is_tcp)
 {
-	struct nbd_publication *publication = context;
+	struct export *export = context;
 
-	negotiation_start(publication->server, publication->export, fd, is_tcp);
+	negotiation_start(export->drive->daemon->nbd, export, fd, is_tcp);
 }
 
 static int open_shared_socket(struct nbd_server *server, const char *address,
@@ -69,18 +52,7 @@ static int open_shared_socket(struct nbd_server *server, const char *address,
 		.accepted = accept_on_shared_socket,
 		.context = server,
 	};
-	struct shared_socket *socket = calloc(1, sizeof(*socket));
-
-	if (!socket)
-		return fail_without_memory(error);
-
-	int result = listener_open(&socket->listener, server->daemon->loop, &options, error);
-
-	if (result < 0)
-		free(socket);
-	else
-		SLIST_INSERT_HEAD(&server->sockets, socket, link);
-	return result;
+	return listener_open(&server->listeners, server->daemon->loop, &options, error);
 }
 
 int nbd_server_start(struct daemon *daemon, struct bioq_error *error)
@@ -91,7 +63,7 @@ int nbd_server_start(struct daemon *daemon, struct bioq_error *error)
 	int result = 0;
 
 	if (!server)
-		return fail_without_memory(error);
+		return bioq_fail(error, -ENOMEM, "out of memory");
 	server->daemon = daemon;
 	TAILQ_INIT(&server->negotiations);
 	daemon->nbd = server;
@@ -108,18 +80,13 @@ int nbd_server_start(struct daemon *daemon, struct bioq_error *error)
 void nbd_server_stop(struct daemon *daemon)
 {
 	struct nbd_server *server = daemon->nbd;
-	struct shared_socket *socket;
 	struct export *export;
 
 	if (!server)
 		return;
 	TAILQ_FOREACH(export, &daemon->exports, link)
 		nbd_server_withdraw(daemon, export);
-	while ((socket = SLIST_FIRST(&server->sockets))) {
-		SLIST_REMOVE_HEAD(&server->sockets, link);
-		listener_close(socket->listener);
-		free(socket);
-	}
+	listener_close(server->listeners);
 	negotiations_end(server, nullptr);
 	if (server->keys)
 		tls_keys_release(server->keys);
@@ -150,34 +117,22 @@ int nbd_server_publish(struct daemon *daemon, struct export *export,
 				 "set tls_certificates or tls_psk",
 				 export->spec.name);
 
-	struct nbd_publication *publication = calloc(1, sizeof(*publication));
-
-	if (!publication)
-		return fail_without_memory(error);
-	publication->server = daemon->nbd;
-	publication->export = export;
-
 	const struct listen_options options = { endpoint, loopback_only_hint(daemon->nbd),
-						accept_on_own_socket, publication };
+						accept_on_own_socket, export };
 	int result = export->settings.socket[0]
-			     ? listener_open(&publication->listener, daemon->loop, &options, error)
+			     ? listener_open(&export->listener, daemon->loop, &options, error)
 			     : 0;
 
-	if (result < 0)
-		free(publication);
-	else
-		export->nbd = publication;
+	export->on_nbd = result == 0;
 	return result;
 }
 
 void nbd_server_withdraw(struct daemon *daemon, struct export *export)
 {
-	struct nbd_publication *publication = export->nbd;
-
-	if (!publication)
+	if (!export->on_nbd)
 		return;
-	listener_close(publication->listener);
-	negotiations_end(publication->server, export);
-	export->nbd = nullptr;
-	free(publication);
+	listener_close(export->listener);
+	negotiations_end(daemon->nbd, export);
+	export->listener = nullptr;
+	export->on_nbd = false;
 }

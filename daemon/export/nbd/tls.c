@@ -4,7 +4,6 @@
  * it works on two buffers instead, which move many records at a time.  A record is made only when
  * there is room for it, so none is ever left half written inside the library.
  */
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 

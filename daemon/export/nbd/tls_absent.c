@@ -1,5 +1,4 @@
 /* tls_absent.c - tls.h for a build --without-tls: keys never load, so no session ever exists. */
-#include <errno.h>
 #include <stdlib.h>
 
 #include "daemon/export/nbd/tls.h"

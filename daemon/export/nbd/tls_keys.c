@@ -2,9 +2,7 @@
  * libnbd use too. */
 #include "daemon/export/nbd/tls_keys.h"
 
-#include <errno.h>
 #include <gnutls/x509.h>
-#include <limits.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>

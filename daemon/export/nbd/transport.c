@@ -1,6 +1,5 @@
 #include "daemon/export/nbd/transport.h"
 
-#include <errno.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/socket.h>

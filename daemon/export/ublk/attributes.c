@@ -1,6 +1,5 @@
 #include "daemon/export/ublk/attributes.h"
 
-#include <errno.h>
 #include <string.h>
 #include <strings.h>
 #include <unistd.h>

@@ -9,7 +9,6 @@
  */
 #include "daemon/export/ublk/queue.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>

@@ -12,10 +12,9 @@
  */
 #include "daemon/export/ublk/recovery.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -32,14 +31,6 @@ static_assert(QUEUE_DEPTH <= LOOP_RING_ENTRIES);
 constexpr uint64_t PAUSE_WAIT_DEAD_NS = 40 * NS_PER_S;
 constexpr uint64_t PAUSE_WAIT_ALIVE_NS = 5 * NS_PER_S;
 constexpr int PAUSE_POLL_US = 10000;
-
-struct search {
-	struct ublk_control *control;
-	const struct ublk_label *wanted;
-	bool shared;
-	struct ublksrv_ctrl_dev_info *match;
-	struct bioq_error *error;
-};
 
 /* Sleeps a little, unless it is time to stop waiting for the device's daemon to be gone. */
 static bool keep_waiting(const struct ublksrv_ctrl_dev_info *info, uint64_t since_ns)
@@ -64,46 +55,23 @@ static bool is_served(struct ublk_control *control, const struct ublk_entry *ent
 	return info.state == UBLK_S_DEV_LIVE;
 }
 
-static int fail_if_orphan(const struct ublk_entry *entry, void *context)
+static int fail_if_orphan(struct ublk_control *control, const struct ublk_entry *entry,
+			  const struct ublk_label *wanted, struct bioq_error *error)
 {
-	const struct search *search = context;
 	const struct ublk_label *old = &entry->label;
-	const struct ublk_label *wanted = search->wanted;
 
 	if (strcmp(old->export, wanted->export) != 0 || strcmp(old->path, wanted->path) != 0 ||
-	    strcmp(old->identity, wanted->identity) == 0 || is_served(search->control, entry))
+	    strcmp(old->identity, wanted->identity) == 0 || is_served(control, entry))
 		return 0;
 	log_line(LOG_ERR, "export \"%s\": the disk behind %s is gone from %s, so its I/O now fails",
 		 old->export, ublk_block_path(entry->info.dev_id).text, old->path);
-	return ublk_remove(search->control, entry->info.dev_id, search->error);
-}
-
-int ublk_fail_orphan(struct ublk_control *control, const struct ublk_label *label,
-		     struct bioq_error *error)
-{
-	struct search search = { .control = control, .wanted = label, .error = error };
-
-	return ublk_for_each(control, fail_if_orphan, &search, error);
-}
-
-static int find_match(const struct ublk_entry *entry, void *context)
-{
-	const struct search *search = context;
-
-	if (entry->info.ublksrv_flags != ublk_token(search->wanted))
-		return 0;
-
-	/* Its daemon died while making or removing it. */
-	if (entry->info.state == UBLK_S_DEV_DEAD)
-		return ublk_remove(search->control, entry->info.dev_id, search->error);
-	*search->match = entry->info;
-	return 0;
+	return ublk_remove(control, entry->info.dev_id, error);
 }
 
 static bool clashes(const struct ublk_label *old, const struct ublk_label *wanted, bool shared)
 {
-	bool overlaps = old->offset_bytes < wanted->offset_bytes + wanted->size_bytes &&
-			wanted->offset_bytes < old->offset_bytes + old->size_bytes;
+	bool overlaps = ranges_overlap((struct range){ old->offset_bytes, old->size_bytes },
+				       (struct range){ wanted->offset_bytes, wanted->size_bytes });
 
 	if (strcmp(old->identity, wanted->identity) != 0)
 		return false;
@@ -111,34 +79,43 @@ static bool clashes(const struct ublk_label *old, const struct ublk_label *wante
 	       (overlaps && !shared && !old->read_only && !wanted->read_only);
 }
 
-static int refuse_if_clashing(const struct ublk_entry *entry, void *context)
+static int refuse_if_clashing(const struct ublk_entry *entry, const struct ublk_label *wanted,
+			      bool shared, struct bioq_error *error)
 {
-	const struct search *search = context;
 	const struct ublk_label *old = &entry->label;
-	const struct ublk_path path = ublk_block_path(entry->info.dev_id);
+	const struct sysfs_text path = ublk_block_path(entry->info.dev_id);
 
-	if (entry->info.state == UBLK_S_DEV_DEAD || !clashes(old, search->wanted, search->shared))
+	if (entry->info.state == UBLK_S_DEV_DEAD || !clashes(old, wanted, shared))
 		return 0;
 	return bioq_fail(
-		search->error, -EEXIST,
+		error, -EEXIST,
 		"%s is still this disk's export \"%s\" (offset %ju, size %ju, %s); restore those settings to resume it, or run \"bioqctl devices remove %s\"",
 		path.text, old->export, (uintmax_t)old->offset_bytes, (uintmax_t)old->size_bytes,
 		old->read_only ? "read-only" : "writable", path.text);
 }
 
-static int resolve_conflict(const struct ublk_entry *entry, void *context)
+int ublk_fail_orphan(struct ublk_control *control, const struct ublk_label *label,
+		     struct bioq_error *error)
 {
-	int code = refuse_if_clashing(entry, context);
+	struct ublk_list list = {};
+	int code = ublk_list(control, &list, error);
 
-	return code ? code : fail_if_orphan(entry, context);
+	for (size_t i = 0; i < list.count && !code; i++)
+		code = fail_if_orphan(control, &list.entries[i], label, error);
+	free(list.entries);
+	return code;
 }
 
 int ublk_refuse_clash(struct ublk_control *control, const struct ublk_label *label, bool shared,
 		      struct bioq_error *error)
 {
-	struct search search = { control, label, shared, .error = error };
+	struct ublk_list list = {};
+	int code = ublk_list(control, &list, error);
 
-	return ublk_for_each(control, refuse_if_clashing, &search, error);
+	for (size_t i = 0; i < list.count && !code; i++)
+		code = refuse_if_clashing(&list.entries[i], label, shared, error);
+	free(list.entries);
+	return code;
 }
 
 /* Returns the descriptor, or a negative errno. */
@@ -160,7 +137,7 @@ static int adopt(struct ublk_control *control, const struct ublksrv_ctrl_dev_inf
 		 const struct ublk_label *label, struct ublk_acquired *acquired,
 		 struct bioq_error *error)
 {
-	const struct ublk_path path = ublk_block_path(info->dev_id);
+	const struct sysfs_text path = ublk_block_path(info->dev_id);
 	uint64_t since_ns = monotonic_ns();
 	int fd;
 
@@ -217,13 +194,27 @@ int ublk_acquire(struct ublk_control *control, const struct export_spec *export,
 		 struct bioq_error *error)
 {
 	struct ublksrv_ctrl_dev_info match = { .dev_id = UBLK_NO_DEVICE };
-	struct search search = { control, label, shared, &match, error };
-	int code = ublk_for_each(control, find_match, &search, error);
+	struct ublk_list list = {};
+	int code = ublk_list(control, &list, error);
 
+	for (size_t i = 0; i < list.count && !code; i++) {
+		const struct ublksrv_ctrl_dev_info *info = &list.entries[i].info;
+
+		if (info->ublksrv_flags != ublk_token(label))
+			continue;
+		if (info->state ==
+		    UBLK_S_DEV_DEAD) /* its daemon died while adding or removing it */
+			code = ublk_remove(control, info->dev_id, error);
+		else
+			match = *info;
+	}
+	free(list.entries);
 	if (code)
 		return code;
 	if (match.dev_id != UBLK_NO_DEVICE)
 		return adopt(control, &match, label, acquired, error);
-	code = ublk_for_each(control, resolve_conflict, &search, error);
+	code = ublk_refuse_clash(control, label, shared, error);
+	if (!code)
+		code = ublk_fail_orphan(control, label, error);
 	return code ? code : add(control, export, label, acquired, error);
 }

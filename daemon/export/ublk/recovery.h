@@ -1,5 +1,4 @@
-/* recovery.h - finds an export's device among those an earlier daemon left, or adds one.  Blocks.
- */
+/* recovery.h - recovers the device that an earlier daemon left, or adds one.  It blocks. */
 #pragma once
 
 #include "daemon/engine/engine.h"

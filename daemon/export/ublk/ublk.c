@@ -8,10 +8,9 @@
  */
 #include "daemon/export/ublk/ublk.h"
 
-#include <errno.h>
+#include <bsd/string.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <unistd.h>
@@ -133,7 +132,7 @@ static int acquire(struct ublk_device *device, struct ublk_control *control,
 static int start(struct ublk_device *device, struct ublk_control *control, struct bioq_error *error)
 {
 	const struct ublk_acquired *acquired = &device->acquired;
-	const struct ublk_path path = ublk_block_path(acquired->id);
+	const struct sysfs_text path = ublk_block_path(acquired->id);
 	uint32_t opcode = acquired->adopted ? UBLK_U_CMD_END_USER_RECOVERY : UBLK_U_CMD_START_DEV;
 	int code = ublk_queue_await_start(device->queue);
 
@@ -156,9 +155,8 @@ static void on_started(struct job *job)
 	struct export *export = device->export;
 
 	if (device->started)
-		snprintf(export->device_path, sizeof(export->device_path), "%.*s",
-			 (int)sizeof(export->device_path) - 1,
-			 ublk_block_path(device->acquired.id).text);
+		strlcpy(export->device_path, ublk_block_path(device->acquired.id).text,
+			sizeof(export->device_path));
 	complete(export, device->completion);
 }
 

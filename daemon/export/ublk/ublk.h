@@ -14,8 +14,7 @@ void ublk_publish(struct export *export, struct completion *completion);
 /* Fills in a zeroed label. */
 void ublk_describe(const struct export *export, struct ublk_label *label);
 
-/* For an export over NBD: fails if it could write under a device that was left paused.  It blocks.
- */
+/* For an export over NBD: fails if it could write under a paused device.  It blocks. */
 [[nodiscard]] int ublk_check_none_paused_on(const struct ublk_label *label, bool shared,
 					    struct bioq_error *error);
 
@@ -30,5 +29,5 @@ enum ublk_withdrawal {
 };
 
 /* Comes before engine_export_destroy(), also after a publish that failed. */
-void ublk_withdraw(struct export *export, enum ublk_withdrawal farewell,
+void ublk_withdraw(struct export *export, enum ublk_withdrawal withdrawal,
 		   struct completion *completion);
