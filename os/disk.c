@@ -10,7 +10,7 @@
 
 #define SYS_BLOCK "/sys/class/block"
 
-constexpr int VPD_HEADER_BYTES = 4;
+static constexpr int VPD_HEADER_BYTES = 4;
 
 struct use_walk {
 	disk_use_visitor *visit;

@@ -14,8 +14,8 @@
  * the mark, the hash, and the label's keys. */
 #define RUN_FOLDER "/run/bioqd"
 #define LABEL_FOLDER RUN_FOLDER "/devices"
-constexpr uint64_t MARK = 0xb10d;
-constexpr int HASH_BITS = 48;
+static constexpr uint64_t MARK = 0xb10d;
+static constexpr int HASH_BITS = 48;
 
 static uint64_t hash_number(uint64_t hash, uint64_t number)
 {

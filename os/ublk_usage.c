@@ -12,8 +12,8 @@
 #include "os/sysfs.h"
 
 /* udev reads a device for a moment after each change, so an unnamed opener gets 5 s to leave. */
-constexpr int PROOF_ATTEMPTS = 25;
-constexpr int PROOF_PAUSE_US = 200 * 1000;
+static constexpr int PROOF_ATTEMPTS = 25;
+static constexpr int PROOF_PAUSE_US = 200 * 1000;
 
 static bool set_use(struct ublk_use *use, const char *text)
 {

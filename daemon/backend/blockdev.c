@@ -10,7 +10,7 @@
 #include "daemon/backend/kinds.h"
 #include "daemon/event/log.h"
 
-constexpr int SYSFS_SECTOR_BYTES = 512;
+static constexpr int SYSFS_SECTOR_BYTES = 512;
 
 bool blockdev_is_rotational(dev_t number)
 {

@@ -18,7 +18,7 @@
 #include "lib/model/model.h"
 #include "lib/settings/table.h"
 
-constexpr uint64_t DEFAULT_MEMORY_BYTES = GIB;
+static constexpr uint64_t DEFAULT_MEMORY_BYTES = GIB;
 
 struct options {
 	char file[BIOQ_TEXT_SIZE]; /* empty: in memory */

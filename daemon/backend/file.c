@@ -10,8 +10,8 @@
 #include "daemon/event/log.h"
 
 /* Long enough for a full queue to drain from a hard disk. */
-constexpr uint64_t FENCE_WAIT_NS = 3 * NS_PER_S;
-constexpr int FENCE_RETRY_US = 10000;
+static constexpr uint64_t FENCE_WAIT_NS = 3 * NS_PER_S;
+static constexpr int FENCE_RETRY_US = 10000;
 
 /* QEMU marks an image in use with byte-range locks, which flock() does not see. */
 static bool has_range_lock(int fd)

@@ -19,7 +19,7 @@
 #include "daemon/event/log.h"
 
 /* How stale a file's size may be when it is written to. */
-constexpr uint64_t SIZE_CHECK_INTERVAL_NS = NS_PER_MS;
+static constexpr uint64_t SIZE_CHECK_INTERVAL_NS = NS_PER_MS;
 
 struct local_slot {
 	struct local *local;
@@ -40,7 +40,7 @@ struct local {
 	uint64_t intact_bytes; /* the shortest that a file has been seen to be */
 	uint64_t size_checked_ns;
 
-	TAILQ_HEAD(local_slots, local_slot) syncing, awaiting_sync;
+	TAILQ_HEAD(, local_slot) syncing, awaiting_sync;
 	struct loop_op sync_op;
 	int sync_error; /* sticky */
 
@@ -86,17 +86,15 @@ static void start_sync(struct local *local)
 static void synced(struct loop_op *op, int result, unsigned cqe_flags)
 {
 	struct local *local = container_of(op, struct local, sync_op);
-	struct local_slot *slot;
+	struct local_slot *slot = TAILQ_FIRST(&local->syncing), *next;
 
 	if (result < 0) {
 		local->sync_error = result;
 		lost_writes_end_flush(local->backend.host->lost_writes, 0, result);
 	}
-	struct local_slots served = TAILQ_HEAD_INITIALIZER(served);
-
-	TAILQ_CONCAT(&served, &local->syncing, link);
-	while ((slot = TAILQ_FIRST(&served))) {
-		TAILQ_REMOVE(&served, slot, link);
+	TAILQ_INIT(&local->syncing);
+	for (; slot; slot = next) {
+		next = TAILQ_NEXT(slot, link);
 		finish(slot, local->sync_error);
 	}
 	start_sync(local);

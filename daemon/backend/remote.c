@@ -17,12 +17,12 @@
 #include "daemon/event/log.h"
 
 /* Enough for a server to restart, and well short of the kernel NBD client's timeout of 30 s. */
-constexpr int GRACE_S = 10;
-constexpr uint64_t RETRY_MIN_NS = 20 * NS_PER_MS;
-constexpr uint64_t RETRY_MAX_NS = NS_PER_S;
+static constexpr int GRACE_S = 10;
+static constexpr uint64_t RETRY_MIN_NS = 20 * NS_PER_MS;
+static constexpr uint64_t RETRY_MAX_NS = NS_PER_S;
 
 /* An operation that was in flight on this many lost connections may be crashing the server. */
-constexpr int SENDS_MAX = 5;
+static constexpr int SENDS_MAX = 5;
 
 struct remote_slot {
 	struct remote *remote;

@@ -5,7 +5,7 @@
 #include "daemon/backend/kinds.h"
 
 /* For a command with no payload; the protocol's lengths have 32 bits. */
-constexpr uint64_t RANGE_BYTES_MAX = GIB;
+static constexpr uint64_t RANGE_BYTES_MAX = GIB;
 
 static int count_answer(void *context, int *error)
 {

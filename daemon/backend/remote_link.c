@@ -8,10 +8,10 @@
 
 #include "daemon/backend/kinds.h"
 
-constexpr int CONNECT_TIMEOUT_S = 5;
+static constexpr int CONNECT_TIMEOUT_S = 5;
 
 /* What every server takes, by the protocol. */
-constexpr uint64_t PAYLOAD_BYTES_MAX = 32 * MIB;
+static constexpr uint64_t PAYLOAD_BYTES_MAX = 32 * MIB;
 
 static int libnbd_failure(struct bioq_error *error)
 {

@@ -6,9 +6,9 @@
 #include "daemon/control/server.h"
 #include "daemon/listen/listener.h"
 
-constexpr int CONNECTIONS_MAX = 64;
-constexpr int CONNECTIONS_PER_HOST_MAX = 16;
-constexpr int IDLE_TIMEOUT_S = 10;
+static constexpr int CONNECTIONS_MAX = 64;
+static constexpr int CONNECTIONS_PER_HOST_MAX = 16;
+static constexpr int IDLE_TIMEOUT_S = 10;
 
 struct http_server {
 	struct daemon *daemon;

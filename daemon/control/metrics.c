@@ -90,7 +90,7 @@ static const struct {
 };
 /* clang-format on */
 
-constexpr int LABELS_SIZE = 2 * BIOQ_NAME_SIZE + 128;
+static constexpr int LABELS_SIZE = 2 * BIOQ_NAME_SIZE + 128;
 
 struct page {
 	FILE *streams[FAMILY_COUNT];

@@ -7,8 +7,8 @@
 #include "lib/stats/format.h"
 #include "lib/stats/trace.h"
 
-constexpr int COUNT_DEFAULT = 20;
-constexpr int COUNT_MAX = 1000;
+static constexpr int COUNT_DEFAULT = 20;
+static constexpr int COUNT_MAX = 1000;
 
 struct slow_request {
 	const struct export *export;

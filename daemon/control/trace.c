@@ -17,11 +17,11 @@
 #include "lib/json_helpers.h"
 #include "lib/stats/trace.h"
 
-constexpr double PERIOD_S = 0.01;
+static constexpr double PERIOD_S = 0.01;
 
-constexpr int RECORDS_MAX = 32768;    /* shared out among a trace's rings */
-constexpr int RING_RECORDS_MIN = 512; /* but each has this many */
-constexpr int BUFFER_BYTES = 128 * 1024;
+static constexpr int RECORDS_MAX = 32768;    /* shared out among a trace's rings */
+static constexpr int RING_RECORDS_MIN = 512; /* but each has this many */
+static constexpr int BUFFER_BYTES = 128 * 1024;
 
 struct tracer {
 	struct control_server *server;

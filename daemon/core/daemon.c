@@ -7,7 +7,7 @@
 #include "lib/json_helpers.h"
 #include "lib/settings/config.h"
 
-constexpr double TICK_S = 0.05;
+static constexpr double TICK_S = 0.05;
 
 struct drive *daemon_find_drive(const struct daemon *daemon, const char *name)
 {

@@ -8,7 +8,7 @@
 #include "daemon/engine/internal.h"
 
 /* While a client is starved of buffers, how often those that hold some are checked for stalls. */
-constexpr uint64_t RECLAIM_INTERVAL_NS = NS_PER_S;
+static constexpr uint64_t RECLAIM_INTERVAL_NS = NS_PER_S;
 
 static bool take_buffer(struct client *client, struct io *io, enum pool_use use)
 {

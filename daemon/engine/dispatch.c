@@ -4,7 +4,7 @@
 
 /* A backend that answers at once, as a file in memory does, gets this much before the replies are
  * sent: the client then works while we do, and the buffers are still in the processor's cache. */
-constexpr uint64_t BURST_BYTES = 256 * KIB;
+static constexpr uint64_t BURST_BYTES = 256 * KIB;
 
 static struct write_mark *write_mark_of(struct io *io)
 {

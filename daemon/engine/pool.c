@@ -4,12 +4,13 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-constexpr int SMALLEST_SHIFT = 12;
-constexpr int SLAB_SHIFT = 20;
-constexpr int SIZE_COUNT = SLAB_SHIFT - SMALLEST_SHIFT + 1;
-constexpr int SLAB_BYTES = 1 << SLAB_SHIFT;
-constexpr int SLABS_MIN = 4;
-constexpr int SMALL_BYTES_MAX = 64 << 10; /* the last free slab goes only to buffers this small */
+static constexpr int SMALLEST_SHIFT = 12;
+static constexpr int SLAB_SHIFT = 20;
+static constexpr int SIZE_COUNT = SLAB_SHIFT - SMALLEST_SHIFT + 1;
+static constexpr int SLAB_BYTES = 1 << SLAB_SHIFT;
+static constexpr int SLABS_MIN = 4;
+static constexpr int SMALL_BYTES_MAX =
+	64 << 10; /* the last free slab goes only to buffers this small */
 
 struct slab {
 	LIST_ENTRY(slab) link; /* while it has a free buffer */

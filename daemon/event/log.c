@@ -17,8 +17,8 @@
 #include "daemon/event/worker.h"
 #include "lib/escape.h"
 
-constexpr int PIPE_BYTES = MIB; /* several hundred lines */
-constexpr int STOP_TIMEOUT_S = 5;
+static constexpr int PIPE_BYTES = MIB; /* several hundred lines */
+static constexpr int STOP_TIMEOUT_S = 5;
 
 struct entry {
 	int priority;

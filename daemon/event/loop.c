@@ -7,8 +7,8 @@
 
 #include "daemon/event/log.h"
 
-constexpr uint64_t COALESCE_NS = 20 * NS_PER_US;
-constexpr int COALESCED_EVENTS_MAX = 32;
+static constexpr uint64_t COALESCE_NS = 20 * NS_PER_US;
+static constexpr int COALESCED_EVENTS_MAX = 32;
 
 static int compare_timers(const struct loop_timer *a, const struct loop_timer *b)
 {

@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 /* Room for libblkid, GnuTLS and name lookup.  Only the pages touched take memory. */
-constexpr uint64_t STACK_BYTES = 512 * KIB;
+static constexpr uint64_t STACK_BYTES = 512 * KIB;
 
 int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument)
 {

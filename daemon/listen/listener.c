@@ -8,9 +8,9 @@
 #include "daemon/listen/systemd.h"
 #include "daemon/listen/unix_socket.h"
 
-constexpr int ACCEPTS_PER_EVENT = 64;
+static constexpr int ACCEPTS_PER_EVENT = 64;
 
-constexpr double PAUSE_S = 0.1;
+static constexpr double PAUSE_S = 0.1;
 
 struct listener {
 	struct listener *next;

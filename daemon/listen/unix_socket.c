@@ -13,7 +13,8 @@
 
 #include "daemon/listen/systemd.h"
 
-constexpr int PATH_BYTES_MAX = 100; /* the kernel's 107, less a dot and a process id in hex */
+static constexpr int PATH_BYTES_MAX =
+	100; /* the kernel's 107, less a dot and a process id in hex */
 
 static int set_permissions(const char *path, const struct endpoint *endpoint)
 {

@@ -8,7 +8,7 @@
 
 #include "os/disk.h"
 
-constexpr int BLKID_SECTOR_BYTES = 512; /* whatever the drive's own */
+static constexpr int BLKID_SECTOR_BYTES = 512; /* whatever the drive's own */
 
 static int copy_partitions(struct layout *layout, blkid_partlist list)
 {

@@ -8,8 +8,8 @@
 
 /* For a drive that has never been open, such as a late enclosure or a file on a later mount.  One
  * that was removed comes back only at a reload, since its users have seen errors. */
-constexpr double RETRY_S = 2.0;
-constexpr int RECONNECT_GRACE_S = 10;
+static constexpr double RETRY_S = 2.0;
+static constexpr int RECONNECT_GRACE_S = 10;
 
 static void advance(struct managed_drive *mdrive);
 

@@ -10,10 +10,10 @@
 #include "lib/json_helpers.h"
 
 /* A client that has just left, or udev looking at a device, makes an export seem in use. */
-constexpr uint64_t IN_USE_GRACE_NS = 500 * NS_PER_MS;
+static constexpr uint64_t IN_USE_GRACE_NS = 500 * NS_PER_MS;
 
 /* A check of a ublk device that takes longer than this counts as "in use". */
-constexpr uint64_t USAGE_CHECK_TIMEOUT_NS = 2500 * NS_PER_MS;
+static constexpr uint64_t USAGE_CHECK_TIMEOUT_NS = 2500 * NS_PER_MS;
 
 struct caller {
 	reload_callback *done;

@@ -6,7 +6,7 @@
 
 #include "daemon/manage/managed_drive.h"
 
-constexpr int EVENTS_PER_WAKEUP = 256;
+static constexpr int EVENTS_PER_WAKEUP = 256;
 
 /* Events can be lost, and one for a controller can concern a disk.  So they are not parsed: any of
  * them makes each drive look at its own device. */

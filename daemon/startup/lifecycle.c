@@ -18,8 +18,8 @@
 
 /* A stop goes on for as long as the drives make progress, and for this long without any: more
  * than a spin-up, or the flush of a full cache. */
-constexpr uint64_t STOP_TIMEOUT_NS = 30 * NS_PER_S;
-constexpr double PROGRESS_INTERVAL_S = 1.0;
+static constexpr uint64_t STOP_TIMEOUT_NS = 30 * NS_PER_S;
+static constexpr double PROGRESS_INTERVAL_S = 1.0;
 
 struct lifecycle {
 	struct daemon daemon;

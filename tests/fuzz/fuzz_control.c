@@ -20,7 +20,7 @@ static void *run_daemon(void *unused)
 	struct options options = {};
 
 	if (options_read(&options, ARRAY_SIZE(words) - 1, words) == RUN_DAEMON)
-		lifecycle_run(&options);
+		(void)lifecycle_run(&options);
 	abort();
 }
 

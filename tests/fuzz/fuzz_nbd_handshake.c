@@ -65,7 +65,7 @@ static void check_answer(const struct nbd_handshake *handshake)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	static const struct nbd_catalog export_ops = { next_export, find_export, admit };
+	static const struct nbd_export_ops export_ops = { next_export, find_export, admit };
 	struct nbd_handshake handshake;
 
 	if (size == 0)

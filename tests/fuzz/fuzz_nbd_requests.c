@@ -17,12 +17,12 @@
 #include "daemon/export/nbd/connection.h"
 #include "tests/fuzz/fuzz.h"
 
-constexpr int GUARD = 0xee;
-constexpr int GUARD_BYTES = 4 * KIB;
-constexpr int EXPORT_BYTES = 3 * MIB;
-constexpr int FIELD_BYTES = 16;
-constexpr int REQUESTS_MAX = 16;
-constexpr int WIRE_BYTES = (REQUESTS_MAX + 1) * (EXPORT_BYTES + 4 * KIB);
+static constexpr int GUARD = 0xee;
+static constexpr int GUARD_BYTES = 4 * KIB;
+static constexpr int EXPORT_BYTES = 3 * MIB;
+static constexpr int FIELD_BYTES = 16;
+static constexpr int REQUESTS_MAX = 16;
+static constexpr int WIRE_BYTES = (REQUESTS_MAX + 1) * (EXPORT_BYTES + 4 * KIB);
 
 struct wire {
 	size_t bytes;

@@ -12,14 +12,14 @@
 
 /* Received between two iterations of the loop.  It keeps connections fair, the data in the
  * processor's cache, and the client busy with one batch while we serve the next. */
-constexpr int BUDGET_BYTES = 128 * KIB;
+static constexpr int BUDGET_BYTES = 128 * KIB;
 
 /* A peer that keeps us waiting, and moves less than this in STALL_NS, has stalled. */
-constexpr int STALL_BYTES = 64 * KIB;
+static constexpr int STALL_BYTES = 64 * KIB;
 
-constexpr int DEEP_REQUESTS = 16;
+static constexpr int DEEP_REQUESTS = 16;
 
-constexpr uint64_t STALL_NS = 2 * NS_PER_S;
+static constexpr uint64_t STALL_NS = 2 * NS_PER_S;
 
 void stall_update(struct stall *stall, uint64_t moved_bytes, bool waiting, uint64_t now_ns)
 {

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-constexpr int EXPORT_NAME_PADDING_BYTES = 124;
-constexpr int PREFERRED_BLOCK_BYTES = 4096;
+static constexpr int EXPORT_NAME_PADDING_BYTES = 124;
+static constexpr int PREFERRED_BLOCK_BYTES = 4096;
 
 /* Takes an option's data apart.  Reading past the end sets `malformed`, and yields zeroes. */
 struct reader {

@@ -11,16 +11,16 @@
 #include "daemon/export/nbd/connection.h"
 #include "daemon/export/nbd/tls.h"
 
-constexpr int HANDSHAKE_LIMIT_S = 10;
-constexpr int LOG_INTERVAL_S = 1;
-constexpr int STEPS_PER_EVENT = 64; /* so that one busy client cannot hold the thread */
+static constexpr int HANDSHAKE_LIMIT_S = 10;
+static constexpr int LOG_INTERVAL_S = 1;
+static constexpr int STEPS_PER_EVENT = 64; /* so that one busy client cannot hold the thread */
 
 /* As many may negotiate as may be connected, but never fewer than this. */
-constexpr int NEGOTIATIONS_MIN = 64;
+static constexpr int NEGOTIATIONS_MIN = 64;
 
 /* What a step leaves to do: EV_READ or EV_WRITE to wait for, or one of these. */
-constexpr int CONTINUE = 0;
-constexpr int FINISHED = -1; /* the negotiation has been freed */
+static constexpr int CONTINUE = 0;
+static constexpr int FINISHED = -1; /* the negotiation has been freed */
 
 void negotiation_log(struct negotiation *negotiation, const char *why)
 {

@@ -8,11 +8,12 @@
 
 /* Smaller payloads come many to a call, and are copied out of the input buffer.  Larger
  * ones are received straight into the drive's buffers. */
-constexpr int LARGE_PAYLOAD_BYTES = 64 * KIB;
-constexpr int LOOKAHEAD_BYTES =
+static constexpr int LARGE_PAYLOAD_BYTES = 64 * KIB;
+static constexpr int LOOKAHEAD_BYTES =
 	512; /* into the input buffer, when a large payload is likely next */
 
-constexpr int REQUEST_COST_BYTES = 4 * KIB; /* the least that a request counts against the budget */
+static constexpr int REQUEST_COST_BYTES =
+	4 * KIB; /* the least that a request counts against the budget */
 
 static size_t buffered_bytes(const struct connection *connection)
 {

@@ -6,8 +6,8 @@
 
 #include "daemon/export/nbd/transmission.h"
 
-constexpr int SEND_VECTORS_MAX = 256;
-constexpr int DESCRIPTOR_BYTES = 8; /* of an extent: length:4 state:4 */
+static constexpr int SEND_VECTORS_MAX = 256;
+static constexpr int DESCRIPTOR_BYTES = 8; /* of an extent: length:4 state:4 */
 
 static enum nbd_error wire_error(const struct request *request)
 {

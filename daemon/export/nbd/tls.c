@@ -9,9 +9,10 @@
 
 #include "daemon/export/nbd/tls_keys.h"
 
-constexpr int RECORD_BYTES = 16 * KIB;
-constexpr int RECORD_ROOM_BYTES = RECORD_BYTES + 4 * KIB; /* with its overhead, and a key update */
-constexpr int CIPHERTEXT_BYTES = 128 * KIB;
+static constexpr int RECORD_BYTES = 16 * KIB;
+static constexpr int RECORD_ROOM_BYTES =
+	RECORD_BYTES + 4 * KIB; /* with its overhead, and a key update */
+static constexpr int CIPHERTEXT_BYTES = 128 * KIB;
 
 struct ciphertext {
 	size_t start, end;

@@ -9,12 +9,12 @@
 
 /* A Unix socket's buffer does not grow by itself, and the default holds a fifth of one
  * large reply: both ends would sleep and wake several times for each. */
-constexpr int UNIX_SEND_BUFFER_BYTES = 2 * MIB;
+static constexpr int UNIX_SEND_BUFFER_BYTES = 2 * MIB;
 
 /* A host that vanishes gives up its connection after two minutes. */
-constexpr int KEEPALIVE_IDLE_S = 60;
-constexpr int KEEPALIVE_INTERVAL_S = 10;
-constexpr int KEEPALIVE_PROBES = 6;
+static constexpr int KEEPALIVE_IDLE_S = 60;
+static constexpr int KEEPALIVE_INTERVAL_S = 10;
+static constexpr int KEEPALIVE_PROBES = 6;
 
 static bool set_option(int fd, int level, int name, int value)
 {

@@ -9,17 +9,17 @@
 #include "lib/settings/units.h"
 
 /* Longer ranges come in pieces, so that no one request keeps overlapping ones waiting for long. */
-constexpr uint64_t TRIM_BYTES_MAX = GIB;
-constexpr uint64_t ZERO_BYTES_MAX = 32 * MIB;
+static constexpr uint64_t TRIM_BYTES_MAX = GIB;
+static constexpr uint64_t ZERO_BYTES_MAX = 32 * MIB;
 
 /* Throttling keeps writeback from taking every tag, which would leave reads waiting in the kernel,
  * where bioqd cannot see them.  This is the kernel's figure for a hard disk.  Its 2 ms for other
  * devices would starve the many hard disks that do not report themselves as rotational. */
-constexpr int WRITEBACK_LATENCY_US = 75000;
+static constexpr int WRITEBACK_LATENCY_US = 75000;
 
 /* A live daemon's requests never time out.  This is only how soon the driver notices a dead one
  * that held every tag. */
-constexpr int IO_TIMEOUT_MS = 500;
+static constexpr int IO_TIMEOUT_MS = 500;
 
 static uint8_t shift_of(uint32_t power_of_two)
 {

@@ -23,14 +23,14 @@
 #include "daemon/export/ublk/attributes.h"
 
 /* Deep enough for a read to find a tag behind a flood of writes. */
-constexpr uint16_t QUEUE_DEPTH = 1024;
+static constexpr uint16_t QUEUE_DEPTH = 1024;
 static_assert(QUEUE_DEPTH <= LOOP_RING_ENTRIES);
 
 /* The driver pauses a dead daemon's device within milliseconds.  If that daemon held every tag it
  * takes the device's io_timeout, which somebody may have put back to 30 s. */
-constexpr uint64_t PAUSE_WAIT_DEAD_NS = 40 * NS_PER_S;
-constexpr uint64_t PAUSE_WAIT_ALIVE_NS = 5 * NS_PER_S;
-constexpr int PAUSE_POLL_US = 10000;
+static constexpr uint64_t PAUSE_WAIT_DEAD_NS = 40 * NS_PER_S;
+static constexpr uint64_t PAUSE_WAIT_ALIVE_NS = 5 * NS_PER_S;
+static constexpr int PAUSE_POLL_US = 10000;
 
 /* Sleeps a little, unless it is time to stop waiting for the device's daemon to be gone. */
 static bool keep_waiting(const struct ublksrv_ctrl_dev_info *info, uint64_t since_ns)

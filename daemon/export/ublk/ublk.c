@@ -23,7 +23,7 @@
 #include "os/ublk_usage.h"
 
 /* A mounted device answers at once, and the caller may ask in every iteration of its loop. */
-constexpr uint64_t USAGE_CHECK_INTERVAL_NS = 100 * NS_PER_MS;
+static constexpr uint64_t USAGE_CHECK_INTERVAL_NS = 100 * NS_PER_MS;
 
 /* The control thread's, but the main thread may touch it between jobs. */
 struct ublk_device {
