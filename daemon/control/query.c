@@ -90,7 +90,8 @@ static void finish(struct query *query)
 	TAILQ_INIT(&query->snapshots);
 	for (struct snapshot *next; snapshot; snapshot = next) {
 		next = TAILQ_NEXT(snapshot, link);
-		if ((snapshot = settle(query, snapshot)))
+		snapshot = settle(query, snapshot);
+		if (snapshot)
 			TAILQ_INSERT_TAIL(&query->snapshots, snapshot, link);
 	}
 	query->done(query);
@@ -144,7 +145,8 @@ bool query_start(const struct query *wanted)
 	TAILQ_FOREACH(drive, &daemon->drives, link) {
 		if (!filter_matches_drive(&query->filter, daemon, drive))
 			continue;
-		if (!(snapshot = new_snapshot(query, drive))) {
+		snapshot = new_snapshot(query, drive);
+		if (!snapshot) {
 			free_query(query);
 			return false;
 		}
@@ -179,7 +181,7 @@ void query_for_command(struct daemon *daemon, struct control_client *client,
 void queries_finish(struct daemon *daemon)
 {
 	while (!LIST_EMPTY(&daemon->control->queries))
-		finish(LIST_FIRST(&daemon->control->queries));
+		finish(LIST_FIRST(&daemon->control->queries)); /* NOLINT(*.Malloc): unlinks it */
 }
 
 struct json_object *append_drive(struct json_object *drives, const struct snapshot *snapshot)

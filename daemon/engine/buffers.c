@@ -148,7 +148,8 @@ static void wake_waiters(struct loop_task *task)
 		retry_client(client);
 
 	/* Rotate the list, so that no client is always served first. */
-	if ((client = TAILQ_FIRST(&engine->waiting))) {
+	client = TAILQ_FIRST(&engine->waiting);
+	if (client) {
 		buffers_stop_waiting(client);
 		start_waiting(client);
 	}

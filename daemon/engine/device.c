@@ -122,7 +122,7 @@ static void stop_backend(struct engine *engine)
 	if (engine->backend->ops->stop)
 		engine->backend->ops->stop(engine->backend, &engine->stopped_message);
 	else
-		on_backend_stopped(&engine->stopped_message);
+		job_post(&engine->worker.mailbox, &engine->close_job, &engine->loop.mailbox);
 }
 
 static void on_final_flush(struct backend_io *io, int error)

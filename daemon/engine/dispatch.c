@@ -192,7 +192,8 @@ static void pump(struct loop_task *task)
 
 	do {
 		fail_refused(engine);
-		if ((cmd = bioq_sched_next(engine->sched, loop->now_ns)))
+		cmd = bioq_sched_next(engine->sched, loop->now_ns);
+		if (cmd)
 			issue(engine, cmd);
 	} while ((cmd || !TAILQ_EMPTY(&engine->refused)) && engine->moved_bytes < burst_end_bytes);
 

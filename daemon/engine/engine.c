@@ -52,10 +52,12 @@ static int start_threads(struct engine *engine, struct bioq_error *error)
 	if (code)
 		return code;
 	code = worker_start(&engine->worker, "bioqd-worker");
-	if (!code && (code = thread_start(&engine->thread, engine->name, run_thread, engine)))
+	if (!code) {
+		code = thread_start(&engine->thread, engine->name, run_thread, engine);
+		if (!code)
+			return 0;
 		worker_stop(&engine->worker);
-	if (!code)
-		return 0;
+	}
 	loop_destroy(&engine->loop);
 	return explain_start_failure(code, error);
 }

@@ -114,7 +114,9 @@ void *pool_take(struct pool *pool, enum pool_use use, uint32_t buffer_bytes)
 	unsigned shift = __builtin_ctz(buffer_bytes), word = 0;
 	struct slab *slab = LIST_FIRST(list_of(pool, use, shift));
 
-	if (!slab && !(slab = open_slab(pool, use, shift)))
+	if (!slab)
+		slab = open_slab(pool, use, shift);
+	if (!slab)
 		return nullptr;
 	while (slab->taken[word] == UINT64_MAX)
 		word++;

@@ -183,7 +183,9 @@ static int answer_export_name(struct nbd_handshake *handshake, struct reader *da
 
 	int refusal = find_export(handshake, data, &name, &export);
 
-	if (refusal || (refusal = agree(handshake, export)))
+	if (!refusal)
+		refusal = agree(handshake, export);
+	if (refusal)
 		return refusal;
 	put_size_and_flags(handshake, export);
 	if (!(handshake->client_flags & NBD_NO_ZEROES))

@@ -105,7 +105,9 @@ static int secure(struct negotiation *negotiation)
 	struct transport *transport = &negotiation->transport;
 	struct bioq_error error;
 
-	if (!transport->tls && !(transport->tls = tls_open(negotiation->server->keys)))
+	if (!transport->tls)
+		transport->tls = tls_open(negotiation->server->keys);
+	if (!transport->tls)
 		return disconnect(negotiation, "out of memory");
 
 	int result = tls_handshake(transport->tls, &transport->socket, &error);

@@ -257,13 +257,15 @@ ssize_t tls_send(struct tls_session *tls, struct raw_socket *socket, const struc
 
 	tls->socket = socket;
 	while (cursor.part < cursor.end) {
-		if (CIPHERTEXT_BYTES - tls->out.end < RECORD_ROOM_BYTES &&
-		    (result = tls_flush(tls, socket)) < 0)
+		if (CIPHERTEXT_BYTES - tls->out.end < RECORD_ROOM_BYTES)
+			result = tls_flush(tls, socket);
+		if (result < 0)
 			break;
 
 		struct iovec record = take_record(tls, &cursor);
 
-		if ((result = encrypt_record(tls, record)) < 0)
+		result = encrypt_record(tls, record);
+		if (result < 0)
 			break;
 		accepted += record.iov_len;
 	}

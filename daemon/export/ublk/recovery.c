@@ -178,7 +178,9 @@ static int add(struct ublk_control *control, const struct export_spec *export,
 	code = ublk_set_geometry(control, info.dev_id, export, error);
 	if (!code)
 		code = ublk_label_write(info.dev_id, label, error);
-	if (!code && (fd = open_char_device(info.dev_id)) < 0)
+	if (!code)
+		fd = open_char_device(info.dev_id);
+	if (!code && fd < 0)
 		code = bioq_fail(error, fd,
 				 "cannot open /dev/ublkc%u: %s; bioqd needs the host's /dev",
 				 info.dev_id, strerror(-fd));
