@@ -93,7 +93,7 @@ static int send_command(struct ublk_control *control, uint32_t opcode,
 		io_uring_cqe_seen(&control->ring, cqe);
 		awaited--;
 	}
-	return result;
+	return result; /* NOLINT(*.StackAddressEscape): the timeout has completed */
 }
 
 int ublk_command(struct ublk_control *control, uint32_t opcode, uint32_t id, void *buffer,

@@ -120,7 +120,7 @@ int ublk_list(struct ublk_control *control, struct ublk_list *list, struct bioq_
 	*list = (struct ublk_list){ calloc((size_t)count + 1, sizeof(*list->entries)), 0 };
 	if (!list->entries)
 		code = bioq_fail(error, -ENOMEM, "out of memory");
-	for (int i = 0; i < count && !code; i++) {
+	for (int i = 0; list->entries && i < count && !code; i++) {
 		uint32_t id = (uint32_t)strtoul(names[i]->d_name + strlen("ublkc"), nullptr, 10);
 
 		code = ublk_lookup(control, id, &list->entries[list->count]);

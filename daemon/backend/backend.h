@@ -9,7 +9,7 @@
 #include "lib/sched/sched.h"
 #include "os/identity.h"
 
-constexpr int SECTOR_BYTES_MIN = 512;
+constexpr unsigned SECTOR_BYTES_MIN = 512;
 constexpr int SECTOR_BYTES_MAX = 4096;
 
 struct range {

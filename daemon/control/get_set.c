@@ -200,7 +200,7 @@ static void apply(struct daemon *daemon, struct selection *selection, struct bio
 
 void command_set(struct daemon *daemon, struct control_client *client, struct json_object *request)
 {
-	struct selection selection = {};
+	struct selection selection = { .pattern = "" };
 	struct bioq_error error;
 
 	if (choose_values(daemon, &selection, request, &error)) {

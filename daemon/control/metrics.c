@@ -35,8 +35,9 @@ enum family {
 	REQUEST_ERRORS,
 	REQUEST_MISSES,
 	FIRST_HISTOGRAM, /* one for each stage */
-	FAMILY_COUNT = FIRST_HISTOGRAM + BIOQ_STAGE_COUNT,
 };
+
+static constexpr unsigned FAMILY_COUNT = FIRST_HISTOGRAM + BIOQ_STAGE_COUNT;
 
 /* clang-format off */
 static const struct {
@@ -127,7 +128,7 @@ static const char *with_label(char out[LABELS_SIZE], const char *labels, const c
 	return out;
 }
 
-static void add_histogram(struct page *page, enum family family, const char *labels,
+static void add_histogram(struct page *page, unsigned family, const char *labels,
 			  const struct bioq_histogram *histogram)
 {
 	FILE *stream = page->streams[family];
@@ -227,7 +228,7 @@ static bool open_page(struct page *page)
 			 (double)bioq_band_end_ns(band) / NS_PER_S);
 	strcpy(page->band_ends[BIOQ_BANDS - 1], "+Inf");
 
-	for (enum family family = 0; family < FAMILY_COUNT; family++) {
+	for (unsigned family = 0; family < FAMILY_COUNT; family++) {
 		const char *name = families[family].name;
 
 		page->streams[family] =
@@ -257,7 +258,7 @@ char *metrics_render(const struct query *query)
 
 	if (whole)
 		fill_page(&page, query);
-	for (enum family family = 0; family < FAMILY_COUNT && page.streams[family]; family++) {
+	for (unsigned family = 0; family < FAMILY_COUNT && page.streams[family]; family++) {
 		whole &= !ferror(page.streams[family]);
 		whole &= fclose(page.streams[family]) == 0;
 		length += page.lengths[family];
@@ -265,7 +266,7 @@ char *metrics_render(const struct query *query)
 
 	char *text = whole ? malloc(length + 1) : nullptr, *end = text;
 
-	for (enum family family = 0; family < FAMILY_COUNT; family++) {
+	for (unsigned family = 0; family < FAMILY_COUNT; family++) {
 		if (text)
 			end = stpcpy(end, page.texts[family]);
 		free(page.texts[family]);

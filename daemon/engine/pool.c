@@ -8,7 +8,7 @@ static constexpr int SMALLEST_SHIFT = 12;
 static constexpr int SLAB_SHIFT = 20;
 static constexpr int SIZE_COUNT = SLAB_SHIFT - SMALLEST_SHIFT + 1;
 static constexpr int SLAB_BYTES = 1 << SLAB_SHIFT;
-static constexpr int SLABS_MIN = 4;
+static constexpr unsigned SLABS_MIN = 4;
 static constexpr int SMALL_BYTES_MAX =
 	64 << 10; /* the last free slab goes only to buffers this small */
 

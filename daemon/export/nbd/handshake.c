@@ -4,7 +4,7 @@
 #include <string.h>
 
 static constexpr int EXPORT_NAME_PADDING_BYTES = 124;
-static constexpr int PREFERRED_BLOCK_BYTES = 4096;
+static constexpr unsigned PREFERRED_BLOCK_BYTES = 4096;
 
 /* Takes an option's data apart.  Reading past the end sets `malformed`, and yields zeroes. */
 struct reader {

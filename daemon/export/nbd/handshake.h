@@ -57,7 +57,7 @@ struct nbd_handshake {
 	uint32_t wanted_bytes;
 	uint32_t received_bytes;
 	uint32_t client_flags;
-	enum nbd_option option;
+	uint32_t option;
 	uint32_t context_export_id; /* the export that base:allocation was chosen for, or 0 */
 	uint8_t *input;
 };

@@ -16,7 +16,7 @@ static constexpr int LOG_INTERVAL_S = 1;
 static constexpr int STEPS_PER_EVENT = 64; /* so that one busy client cannot hold the thread */
 
 /* As many may negotiate as may be connected, but never fewer than this. */
-static constexpr int NEGOTIATIONS_MIN = 64;
+static constexpr unsigned NEGOTIATIONS_MIN = 64;
 
 /* What a step leaves to do: EV_READ or EV_WRITE to wait for, or one of these. */
 static constexpr int CONTINUE = 0;

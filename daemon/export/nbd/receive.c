@@ -9,7 +9,7 @@
 /* Smaller payloads come many to a call, and are copied out of the input buffer.  Larger
  * ones are received straight into the drive's buffers. */
 static constexpr int LARGE_PAYLOAD_BYTES = 64 * KIB;
-static constexpr int LOOKAHEAD_BYTES =
+static constexpr unsigned LOOKAHEAD_BYTES =
 	512; /* into the input buffer, when a large payload is likely next */
 
 static constexpr int REQUEST_COST_BYTES =

@@ -9,7 +9,7 @@
 
 #include "daemon/export/nbd/tls_keys.h"
 
-static constexpr int RECORD_BYTES = 16 * KIB;
+static constexpr unsigned RECORD_BYTES = 16 * KIB;
 static constexpr int RECORD_ROOM_BYTES =
 	RECORD_BYTES + 4 * KIB; /* with its overhead, and a key update */
 static constexpr int CIPHERTEXT_BYTES = 128 * KIB;

@@ -212,6 +212,7 @@ static void start(struct client *client)
 		send_command(&queue->tags[i], UBLK_U_IO_FETCH_REQ, 0);
 	io_uring_submit(&queue->loop->ring);
 
+	/* NOLINTNEXTLINE(*.StdCLibraryFunctions): the depth is never 0 */
 	queue->descriptors = mmap(nullptr, descriptors_bytes(queue), PROT_READ,
 				  MAP_SHARED | MAP_POPULATE, queue->fd, UBLKSRV_CMD_BUF_OFFSET);
 	if (queue->descriptors == MAP_FAILED)
