@@ -44,7 +44,7 @@ struct pool *pool_new(uint64_t limit_bytes)
 	if (!pool)
 		return nullptr;
 	pool->slab_count = count;
-	pool->slabs_max[POOL_QUEUED] = count - MAX(count / 4, 2);
+	pool->slabs_max[POOL_QUEUED] = count - MAX(count / 4, 2U);
 	pool->slabs_max[POOL_DISPATCH] = count;
 	pool->memory = mmap(nullptr, pool_bytes(pool), PROT_READ | PROT_WRITE,
 			    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
