@@ -20,6 +20,7 @@ const char *bioq_cause_name(enum bioq_cause cause)
 		[BIOQ_CAUSE_FLUSH] = "flush",
 		[BIOQ_CAUSE_OVERLAP] = "overlap",
 		[BIOQ_CAUSE_RATE_LIMIT] = "rate_limit",
+		[BIOQ_CAUSE_BUFFER] = "buffer",
 	};
 
 	return names[cause];

@@ -29,6 +29,7 @@ enum bioq_cause {
 	BIOQ_CAUSE_FLUSH,
 	BIOQ_CAUSE_OVERLAP,
 	BIOQ_CAUSE_RATE_LIMIT,
+	BIOQ_CAUSE_BUFFER, /* memory for its data */
 	BIOQ_CAUSE_COUNT,
 };
 
@@ -103,7 +104,8 @@ static inline bool bioq_req_blocks_others(const struct bioq_req *req)
 /* "read", "write", "flush", "trim", "zero", "extents". */
 const char *bioq_op_name(enum bioq_op op);
 
-/* "other_export", "stream", "backlog", "anticipation", "flush", "overlap", "rate_limit". */
+/* "other_export", "stream", "backlog", "anticipation", "flush", "overlap", "rate_limit",
+ * "buffer". */
 const char *bioq_cause_name(enum bioq_cause cause);
 
 static inline bool bioq_op_modifies(enum bioq_op op)

@@ -54,8 +54,10 @@ struct bioq_sched_hooks {
 /* What the device says of itself.  All else is measured. */
 struct bioq_device_limits {
 	uint32_t sector_bytes;
-	uint32_t depth;		/* used unless drive_depth is set */
-	uint64_t command_bytes; /* reads and writes are merged up to this */
+	uint32_t depth;			 /* used unless drive_depth is set */
+	uint64_t command_bytes;		 /* reads and writes are merged up to this */
+	bool fast_zero;			 /* it can zero a range without writing it */
+	uint64_t second_actuator_offset; /* where a second set of heads takes over; 0: none */
 };
 
 struct bioq_sched;
