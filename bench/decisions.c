@@ -55,7 +55,9 @@ static double ns_per_request(enum bioq_policy_id policy, unsigned depth)
 	bioq_export_settings_init(&export);
 	drive.policy = policy;
 	drive.batch_size = 0; /* all that wait are sorted together */
-	load.sched = bioq_sched_new(&drive, &(struct bioq_device_limits){ 512, 1, MIB },
+	load.sched = bioq_sched_new(&drive,
+				    &(struct bioq_device_limits){
+					    .sector_bytes = 512, .depth = 1, .command_bytes = MIB },
 				    &(struct bioq_sched_hooks){ .done = submit, .context = &load });
 
 	struct bioq_tenant *tenant = load.sched ? bioq_tenant_new(load.sched, 1, &export) : nullptr;

@@ -28,8 +28,9 @@ struct backend_info {
 	uint32_t sector_bytes; /* 512 to 4096 */
 	uint32_t physical_sector_bytes;
 	uint32_t depth;
-	uint64_t max_request_bytes; /* of one command; larger requests still work */
-	uint64_t read_ahead_bytes;  /* 0: unknown */
+	uint64_t max_request_bytes;	 /* of one command; larger requests still work */
+	uint64_t read_ahead_bytes;	 /* 0: unknown */
+	uint64_t second_actuator_offset; /* 0: it has one set of heads */
 	uint32_t trim_granularity_bytes;
 	bool read_only;
 	bool rotational;

@@ -309,6 +309,7 @@ static int set_up(struct emulated *drive, const char *model, struct bioq_error *
 	info->depth = spec.depth;
 	info->rotational = spec.rpm != 0;
 	info->can_fast_zero = spec.rpm == 0;
+	info->second_actuator_offset = spec.actuators > 1 ? spec.size_bytes / 2 : 0;
 	info->has_extents = !drive->options.power_cuts;
 	return 0;
 }

@@ -41,6 +41,8 @@ static void on_opened(struct job *job)
 		.sector_bytes = request->info.sector_bytes,
 		.depth = request->info.depth,
 		.command_bytes = MIN(request->info.max_request_bytes, IO_BYTES_MAX),
+		.fast_zero = request->info.can_fast_zero,
+		.second_actuator_offset = request->info.second_actuator_offset,
 	};
 
 	engine->open_request = nullptr;

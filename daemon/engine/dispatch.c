@@ -258,7 +258,9 @@ void client_cancel(struct client *client)
 
 int dispatch_init(struct engine *engine, const struct bioq_drive_settings *settings)
 {
-	const struct bioq_device_limits unknown = { SECTOR_BYTES_MIN, 1, IO_BYTES_MAX };
+	const struct bioq_device_limits unknown = { .sector_bytes = SECTOR_BYTES_MIN,
+						    .depth = 1,
+						    .command_bytes = IO_BYTES_MAX };
 	const struct bioq_sched_hooks hooks = { on_request_done, on_request_due, engine };
 
 	engine->pump_task.run = pump;

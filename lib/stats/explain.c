@@ -20,6 +20,7 @@ static const char *const phrases[PART_COUNT] = {
 	[BIOQ_CAUSE_FLUSH] = "behind a flush",
 	[BIOQ_CAUSE_OVERLAP] = "behind an overlapping request",
 	[BIOQ_CAUSE_RATE_LIMIT] = "under its export's rate limit",
+	[BIOQ_CAUSE_BUFFER] = "for a buffer",
 	[IN_THE_DRIVE] = "in the drive",
 };
 

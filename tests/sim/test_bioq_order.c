@@ -71,7 +71,9 @@ static void serve_one(struct bioq_sched *sched, struct plain_queue *plain)
 static void compare(enum bioq_policy_id policy, uint64_t batch_size, uint64_t random)
 {
 	static struct bioq_req requests[STEPS];
-	const struct bioq_device_limits limits = { 512, 1, MIB };
+	const struct bioq_device_limits limits = { .sector_bytes = 512,
+						   .depth = 1,
+						   .command_bytes = MIB };
 	const struct bioq_sched_hooks hooks = { .done = ignore };
 	struct plain_queue plain = {};
 	struct scenario scenario;
