@@ -38,8 +38,8 @@ constexpr uint64_t BIOQ_NEVER = UINT64_MAX;
 #define EXTREME(a, op, b, unique) EXTREME_NAMED(a, op, b, unique)
 #define EXTREME_NAMED(a, op, b, unique)                                                            \
 	({                                                                                         \
-		auto const left##unique = (a);                                                     \
-		auto const right##unique = (b);                                                    \
+		auto const left##unique = 1 ? (a) : (b);                                           \
+		auto const right##unique = 0 ? (a) : (b);                                          \
 		left##unique op right##unique ? left##unique : right##unique;                      \
 	})
 
