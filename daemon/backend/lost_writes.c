@@ -7,9 +7,9 @@
 
 void lost_writes_end_flush(struct lost_writes *lost, uint64_t covered, int error)
 {
-	if (!error)
+	if (!error && !lost->cannot_flush)
 		lost->settled = MAX(lost->settled, covered);
-	else if (!lost->flush_failed)
+	if (error && !lost->flush_failed)
 		log_line(
 			LOG_ERR,
 			"drive \"%s\": a flush failed (%s), so writes may be lost; every flush fails until the drive is opened again",
@@ -31,7 +31,7 @@ void lost_writes_note_cache_loss(struct lost_writes *lost)
 
 void lost_writes_note_open(struct lost_writes *lost)
 {
-	lost->flush_failed = false;
+	lost->flush_failed = lost->cannot_flush = false;
 }
 
 struct loss_cursor lost_writes_cursor(const struct lost_writes *lost)

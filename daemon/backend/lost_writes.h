@@ -8,6 +8,8 @@
  *     connects later, unless another client of its export has been reported already.
  *   - A write sent in several parts fails if the epoch changed after its first was acknowledged.
  *
+ * A remote server may offer neither flush nor FUA.  Its writes then count as unflushed for good.
+ *
  * A flush that the device itself fails is worse, since nobody can tell what was lost: every later
  * one fails too, until the device is opened again.  All calls come from the drive's thread.
  */
@@ -18,11 +20,12 @@
 /* One for each drive.  Zero it, and set the name. */
 struct lost_writes {
 	const char *drive_name; /* for the log */
-	uint64_t acked;		/* counts writes acknowledged without FUA */
+	uint64_t acked;		/* counts writes acknowledged from the cache */
 	uint64_t settled;	/* how many of them are flushed, or known to be lost */
 	uint64_t epoch;
 	uint64_t reported_epoch; /* to any client */
 	bool flush_failed;
+	bool cannot_flush; /* set by the backend: neither a flush nor FUA empties the cache */
 };
 
 /* The last epoch that a client, or any client of an export, has been told of.  A new client
@@ -37,9 +40,12 @@ struct write_mark {
 	uint64_t first_epoch;
 };
 
-/* The device has acknowledged a write without FUA, or a part of it. */
-static inline void lost_writes_note_write(struct lost_writes *lost, struct write_mark *mark)
+/* The device has acknowledged a write, or a part of it. */
+static inline void lost_writes_note_write(struct lost_writes *lost, struct write_mark *mark,
+					  bool fua)
 {
+	if (fua && !lost->cannot_flush)
+		return;
 	lost->acked++;
 	if (!mark->acked)
 		*mark = (struct write_mark){ true, lost->epoch };

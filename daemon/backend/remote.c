@@ -7,6 +7,9 @@
  * While failing, they get EIO at once.  The server may have lost its cache with the link, so
  * unflushed writes count as lost.  That fails each client's next flush, and leaves a flush nothing
  * to do until there is a link again.
+ *
+ * A server that offers no flush may still have a cache.  If it has FUA, every write gets that.
+ * If not, a flush can only see that the server is alive, and all writes stay unflushed.
  */
 #include <bsd/string.h>
 #include <poll.h>
@@ -20,6 +23,7 @@
 static constexpr int GRACE_S = 10;
 static constexpr uint64_t RETRY_MIN_NS = 20 * NS_PER_MS;
 static constexpr uint64_t RETRY_MAX_NS = NS_PER_S;
+static constexpr uint64_t WATCHDOG_NS = 2 * NS_PER_S;
 
 /* An operation that was in flight on this many lost connections may be crashing the server. */
 static constexpr int SENDS_MAX = 5;
@@ -48,6 +52,7 @@ struct remote {
 	struct remote_poll readable;
 	struct remote_poll writable;
 	struct loop_task pump;
+	struct loop_timer watchdog; /* while answers are awaited */
 
 	/* Every operation is on one of these. */
 	struct remote_slots unsent;
@@ -67,6 +72,7 @@ struct remote {
 
 	struct message *stopped;
 	struct remote_slot slots[BIOQ_DRIVE_DEPTH_MAX];
+	char ping_sector[SECTOR_BYTES_MAX];
 };
 
 static struct remote *remote_of(struct backend *backend)
@@ -102,9 +108,14 @@ static void on_answer(struct remote_io *io)
 
 static void send_flush(struct remote *remote, struct remote_slot *slot)
 {
+	struct lost_writes *lost = remote->backend.host->lost_writes;
+
 	slot->flushing = true;
-	slot->covered_writes = lost_writes_begin_flush(remote->backend.host->lost_writes);
-	remote_io_flush(&slot->io, &remote->link);
+	slot->covered_writes = lost_writes_begin_flush(lost);
+	if (lost->cannot_flush)
+		remote_io_ping(&slot->io, &remote->link, remote->ping_sector);
+	else
+		remote_io_flush(&slot->io, &remote->link);
 }
 
 static void send_unsent(struct remote *remote)
@@ -116,6 +127,7 @@ static void send_unsent(struct remote *remote)
 		move_slot(slot, &remote->unsent, &remote->sent);
 		slot->sends++;
 		slot->flushing = false;
+		slot->io.range_bytes = MIN(slot->io.range_bytes, remote->link.range_bytes);
 		if (slot->io.io->op == BIOQ_OP_FLUSH)
 			send_flush(remote, slot);
 		else
@@ -140,7 +152,17 @@ static void handle_answer(struct remote *remote, struct remote_slot *slot)
 		move_slot(slot, &remote->answered, &remote->unsent);
 		return;
 	}
-	if (slot->flushing) {
+	if ((error == -EINVAL || error == -EOVERFLOW) && !slot->flushing &&
+	    remote_io_shrink(&slot->io, &remote->link)) {
+		slot->sends--;
+		move_slot(slot, &remote->answered, &remote->unsent);
+		return;
+	}
+	if (error == 0)
+		remote->link.range_bytes = MIN(remote->link.range_bytes, slot->io.range_bytes);
+	if (slot->flushing && !remote->link.can_flush) {
+		error = 0; /* any answer to a ping will do */
+	} else if (slot->flushing) {
 		lost_writes_end_flush(remote->backend.host->lost_writes, slot->covered_writes,
 				      error);
 	} else if (error == 0 && bioq_op_modifies(io->op) && fua && remote->link.can_flush &&
@@ -160,6 +182,7 @@ static void drop_link(struct remote *remote)
 		io_uring_prep_cancel(loop_sqe(loop_of(remote), nullptr), &remote->readable.op, 0);
 	if (remote->writable.armed)
 		io_uring_prep_cancel(loop_sqe(loop_of(remote), nullptr), &remote->writable.op, 0);
+	loop_timer_set(loop_of(remote), &remote->watchdog, BIOQ_NEVER);
 	remote_link_close(&remote->link);
 	TAILQ_CONCAT(&remote->unsent, &remote->sent, link);
 	remote->server_shutting_down = false;
@@ -174,7 +197,7 @@ static void lose_link(struct remote *remote)
 	log_line(LOG_WARNING, "drive \"%s\": lost the connection; requests wait %d s for a new one",
 		 host->name, GRACE_S);
 	drop_link(remote);
-	if (remote->link.can_flush)
+	if (!remote_link_writes_through(&remote->link))
 		lost_writes_note_cache_loss(host->lost_writes);
 	loop_timer_set(loop, &remote->grace, loop->now_ns + GRACE_S * NS_PER_S);
 	loop_timer_set(loop, &remote->retry, loop->now_ns + remote->retry_ns);
@@ -184,6 +207,18 @@ static void lose_link(struct remote *remote)
 			finish(slot, &remote->unsent, 0);
 		else if (slot->sends >= SENDS_MAX)
 			finish(slot, &remote->unsent, -EIO);
+		else if (slot->sends > 0) /* a server may hang up on a range that is too large */
+			remote_io_shrink(&slot->io, &remote->link);
+}
+
+static void watch_link(struct loop_timer *timer)
+{
+	struct remote *remote = container_of(timer, struct remote, watchdog);
+
+	if (remote_link_is_silent(&remote->link))
+		lose_link(remote);
+	else
+		loop_defer(loop_of(remote), &remote->pump);
 }
 
 static void arm(struct remote_poll *poll, unsigned events)
@@ -214,6 +249,9 @@ static void pump(struct loop_task *task)
 		arm(&remote->readable, POLLIN);
 	if (direction & LIBNBD_AIO_DIRECTION_WRITE)
 		arm(&remote->writable, POLLOUT);
+	if (!remote->watchdog.armed && !TAILQ_EMPTY(&remote->sent))
+		loop_timer_set(loop_of(remote), &remote->watchdog,
+			       loop_of(remote)->now_ns + WATCHDOG_NS);
 }
 
 static void finish_stopping(struct remote *remote)
@@ -292,6 +330,20 @@ static bool is_same_export(const struct backend_info *was, const struct backend_
 	       (was->read_only || !now->read_only);
 }
 
+static void start(struct backend *backend)
+{
+	struct remote *remote = remote_of(backend);
+	struct backend_host *host = backend->host;
+
+	host->lost_writes->cannot_flush = !remote->link.can_flush && !remote->link.can_fua;
+	if (host->lost_writes->cannot_flush && !backend->info.read_only)
+		log_line(
+			LOG_WARNING,
+			"drive \"%s\": the server offers neither flush nor FUA, so a crash there can lose any write; for nbd-server, set flush = true",
+			host->name);
+	loop_defer(host->loop, &remote->pump);
+}
+
 static void adopt_link(struct remote *remote)
 {
 	struct backend_host *host = remote->backend.host;
@@ -307,7 +359,7 @@ static void adopt_link(struct remote *remote)
 	remote->link = remote->new_link;
 	remote->new_link.nbd = nullptr;
 	remote->failing = false;
-	loop_defer(host->loop, &remote->pump);
+	start(&remote->backend);
 }
 
 static void reconnected(struct job *job)
@@ -344,15 +396,12 @@ static void submit(struct backend *backend, struct backend_io *io)
 	} else if (remote->failing) {
 		io->done(io, -EIO);
 	} else {
-		*slot = (struct remote_slot){ remote, .io = { .io = io, .answered = on_answer } };
+		*slot = (struct remote_slot){
+			remote, .io = { .io = io, .answered = on_answer, .range_bytes = UINT64_MAX }
+		};
 		TAILQ_INSERT_TAIL(&remote->unsent, slot, link);
 		loop_defer(backend->host->loop, &remote->pump);
 	}
-}
-
-static void start(struct backend *backend)
-{
-	loop_defer(backend->host->loop, &remote_of(backend)->pump);
 }
 
 static void stop(struct backend *backend, struct message *stopped)
@@ -399,6 +448,7 @@ int remote_open(struct backend **backend, const char *uri, bool read_only, struc
 	remote->readable = (struct remote_poll){ .op.done = polled, .remote = remote };
 	remote->writable = remote->readable;
 	remote->pump.run = pump;
+	remote->watchdog.run = watch_link;
 	remote->grace.run = end_grace;
 	remote->retry.run = retry;
 	remote->retry_ns = RETRY_MIN_NS;

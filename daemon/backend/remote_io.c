@@ -4,9 +4,6 @@
 
 #include "daemon/backend/kinds.h"
 
-/* For a command with no payload; the protocol's lengths have 32 bits. */
-static constexpr uint64_t RANGE_BYTES_MAX = GIB;
-
 static int count_answer(void *context, int *error)
 {
 	struct remote_io *remote_io = context;
@@ -78,7 +75,7 @@ static void send_extents(struct remote_io *remote_io, const struct remote_link *
 	map->extent[0] = (struct backend_extent){ .bytes = io->bytes };
 	if (link->info.has_extents)
 		check_sent(remote_io,
-			   nbd_aio_block_status(link->nbd, MIN(io->bytes, RANGE_BYTES_MAX),
+			   nbd_aio_block_status(link->nbd, MIN(io->bytes, remote_io->range_bytes),
 						io->offset, note, expect_answer(remote_io), flags));
 }
 
@@ -87,7 +84,8 @@ static int64_t send_piece(struct remote_io *remote_io, const struct remote_link 
 {
 	const struct backend_io *io = remote_io->io;
 	nbd_completion_callback answer = expect_answer(remote_io);
-	uint32_t flags = (io->flags & BIOQ_REQ_FUA) && link->can_fua ? LIBNBD_CMD_FLAG_FUA : 0;
+	bool fua = (io->flags & BIOQ_REQ_FUA) || remote_link_writes_through(link);
+	uint32_t flags = fua && link->can_fua ? LIBNBD_CMD_FLAG_FUA : 0;
 
 	if (io->op == BIOQ_OP_READ)
 		return nbd_aio_pread(link->nbd, data, bytes, offset, answer, 0);
@@ -133,7 +131,7 @@ static void send_zero(struct remote_io *remote_io, const struct remote_link *lin
 		remote_io->error = -ENOTSUP;
 	else
 		send_range(remote_io, link, nullptr, io->offset, io->bytes,
-			   link->can_zero ? RANGE_BYTES_MAX : written_bytes);
+			   link->can_zero ? remote_io->range_bytes : written_bytes);
 }
 
 void remote_io_send(struct remote_io *remote_io, const struct remote_link *link)
@@ -148,15 +146,35 @@ void remote_io_send(struct remote_io *remote_io, const struct remote_link *link)
 	else if (io->op == BIOQ_OP_EXTENTS)
 		send_extents(remote_io, link);
 	else if (link->info.can_trim)
-		send_range(remote_io, link, nullptr, io->offset, io->bytes, RANGE_BYTES_MAX);
+		send_range(remote_io, link, nullptr, io->offset, io->bytes, remote_io->range_bytes);
 	end(remote_io);
 }
 
-/* A server that offers no flush has no cache to lose. */
 void remote_io_flush(struct remote_io *remote_io, const struct remote_link *link)
 {
 	begin(remote_io);
 	if (link->can_flush)
 		check_sent(remote_io, nbd_aio_flush(link->nbd, expect_answer(remote_io), 0));
 	end(remote_io);
+}
+
+void remote_io_ping(struct remote_io *remote_io, const struct remote_link *link, void *sector)
+{
+	begin(remote_io);
+	check_sent(remote_io, nbd_aio_pread(link->nbd, sector, link->info.sector_bytes, 0,
+					    expect_answer(remote_io), 0));
+	end(remote_io);
+}
+
+/* Some servers hold every command to their limit on payloads, and some do not say what it is. */
+bool remote_io_shrink(struct remote_io *remote_io, const struct remote_link *link)
+{
+	uint64_t sent_bytes = MIN(remote_io->io->bytes, remote_io->range_bytes);
+	uint64_t smaller_bytes =
+		MIN(link->payload_bytes, MAX(round_down(sent_bytes / 2, MIB), MIB));
+
+	if (bioq_op_moves_data(remote_io->io->op) || smaller_bytes >= sent_bytes)
+		return false;
+	remote_io->range_bytes = smaller_bytes;
+	return true;
 }

@@ -13,6 +13,13 @@ static constexpr int CONNECT_TIMEOUT_S = 5;
 /* What every server takes, by the protocol. */
 static constexpr uint64_t PAYLOAD_BYTES_MAX = 32 * MIB;
 
+/* For a command with no payload; the protocol's lengths have 32 bits. */
+static constexpr uint64_t RANGE_BYTES_MAX = GIB;
+
+/* A host that acknowledges nothing for this long is taken to be dead. */
+static constexpr int SILENCE_S = 30;
+static constexpr int KEEPALIVE_INTERVAL_S = 5;
+
 static int libnbd_failure(struct bioq_error *error)
 {
 	int code = nbd_get_errno() ? -nbd_get_errno() : -EIO;
@@ -46,13 +53,26 @@ static int negotiate(struct nbd_handle *nbd, const char *uri, struct bioq_error 
 	return nbd_aio_is_ready(nbd) ? 0 : libnbd_failure(error);
 }
 
-/* Detects a dead host within half a minute.  A Unix socket refuses these. */
+/* Finds a dead host while the link is idle.  A Unix socket refuses these. */
 static void enable_keepalive(int fd)
 {
 	setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){ 1 }, sizeof(int));
-	setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){ 10 }, sizeof(int));
-	setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &(int){ 5 }, sizeof(int));
-	setsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &(int){ 30000 }, sizeof(int));
+	setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){ 2 * KEEPALIVE_INTERVAL_S }, sizeof(int));
+	setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &(int){ KEEPALIVE_INTERVAL_S }, sizeof(int));
+	setsockopt(fd, IPPROTO_TCP, TCP_KEEPCNT, &(int){ SILENCE_S / KEEPALIVE_INTERVAL_S - 2 },
+		   sizeof(int));
+}
+
+/* Keepalives stop while there is data to send.  TCP_USER_TIMEOUT would cover that time, but also
+ * fires on a live server that is too busy to read, though its host answers every window probe. */
+bool remote_link_is_silent(const struct remote_link *link)
+{
+	struct tcp_info tcp;
+
+	return getsockopt(nbd_aio_get_fd(link->nbd), IPPROTO_TCP, TCP_INFO, &tcp,
+			  &(socklen_t){ sizeof(tcp) }) == 0 &&
+	       tcp.tcpi_last_ack_recv >= SILENCE_S * 1000 &&
+	       (tcp.tcpi_retransmits > 1 || tcp.tcpi_probes > 1);
 }
 
 /* NBD gives an export no identity but its address.  A long one is told apart by its hash. */
@@ -85,6 +105,7 @@ static int describe(struct remote_link *link, struct bioq_error *error)
 	link->payload_bytes = PAYLOAD_BYTES_MAX;
 	if (most_bytes >= sector_bytes)
 		link->payload_bytes = MIN(round_down(most_bytes, sector_bytes), PAYLOAD_BYTES_MAX);
+	link->range_bytes = RANGE_BYTES_MAX;
 	link->can_flush = nbd_can_flush(nbd) == 1;
 	link->can_fua = nbd_can_fua(nbd) == 1;
 	link->can_zero = nbd_can_zero(nbd) == 1;

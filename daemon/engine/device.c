@@ -131,6 +131,8 @@ static void on_final_flush(struct backend_io *io, int error)
 {
 	struct engine *engine = container_of(io, struct slot, io)->engine;
 
+	/* A server without flush has been seen alive with all the writes; no stop can do better. */
+	engine->lost_writes.cannot_flush = false;
 	lost_writes_end_flush(&engine->lost_writes, lost_writes_begin_flush(&engine->lost_writes),
 			      error);
 	engine->inflight--;

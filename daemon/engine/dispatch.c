@@ -97,11 +97,10 @@ void engine_note_written(struct slot *slot)
 {
 	const struct bioq_cmd *cmd = slot->cmd;
 
-	if (cmd->flags & BIOQ_REQ_FUA)
-		return;
 	for (unsigned i = 0; i < cmd->segment_count; i++)
 		lost_writes_note_write(&slot->engine->lost_writes,
-				       write_mark_of(io_of(cmd->segments[i].req)));
+				       write_mark_of(io_of(cmd->segments[i].req)),
+				       cmd->flags & BIOQ_REQ_FUA);
 }
 
 void engine_finish(struct slot *slot, int error)

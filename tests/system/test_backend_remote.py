@@ -4,12 +4,14 @@ import contextlib
 import random
 import re
 import signal
+import subprocess
+import time
 
 import nbd
 import nbd_wire as wire
 import pytest
 from drives import Nbdkit, refusal
-from harness import KIB, MIB, Daemon, sparse_file, wait_until
+from harness import KIB, MIB, PATIENCE_S, Daemon, run, sparse_file, wait_until
 from nbd_wire import BLOCK_STATUS, EIO, FLUSH, FUA, READ, TRIM, ZERO, Client, Request
 
 SIZE = 16 * MIB
@@ -186,3 +188,128 @@ def test_requests_fail_while_the_server_stays_away(tmp_path, image):
         await_log(daemon, "connected again")
         assert client.read(0, 512) == bytes(512)
         assert client.ask(Request(FLUSH)).error == 0
+
+
+def scripted(image, *overrides):
+    """The arguments of a server that offers only reads and writes, and what `overrides` add."""
+    return ["eval", f"get_size=stat -c %s {image}",
+            f"pread=dd if={image} skip=$4 count=$3 iflag=count_bytes,skip_bytes status=none",
+            f"pwrite=dd of={image} seek=$4 conv=notrunc oflag=seek_bytes status=none; "
+            f'echo "write $5" >>{image}.log', *overrides]
+
+
+@pytest.mark.parametrize("requests", [
+    [wire.write(0, b"x" * 512)], [wire.write(0, b"x" * 512, FUA)],
+    [wire.write(0, b"x" * 512), Request(FLUSH)], [Request(ZERO, 0, 512, FUA)],
+], ids=["plain", "fua", "flushed", "zero"])
+def test_a_server_without_flush_may_lose_any_write(tmp_path, image, requests):
+    with served(tmp_path, *scripted(image)) as (remote, _, client):
+        assert not any(client.ask(request).error for request in requests)
+        remote.kill()
+        remote.start()
+        assert [client.ask(Request(FLUSH)).error for _ in range(2)] == [EIO, 0]
+
+
+def test_a_flush_waits_to_hear_from_a_server_without_flush(tmp_path, image):
+    with served(tmp_path, *scripted(image)) as (remote, daemon, client):
+        assert client.ask(wire.write(0, b"x" * 512)).error == 0
+        remote.freeze()
+        client.send(Request(FLUSH))
+        wait_until(lambda: daemon.json("stat")["drives"][0]["in_drive"], "the flush to be sent")
+        remote.kill()
+        assert client.replies()[0].error == EIO
+
+
+def test_a_stop_is_clean_if_a_server_without_flush_is_alive(tmp_path, image):
+    with served(tmp_path, *scripted(image)) as (_, daemon, client):
+        assert client.ask(wire.write(0, b"x" * 512)).error == 0
+        daemon.stop(status=0)
+        assert "neither flush nor FUA" in daemon.log() and "may be lost" not in daemon.log()
+
+
+def test_a_server_may_come_back_without_flush(tmp_path, image):
+    with served(tmp_path, "file", image) as (remote, _, client):
+        remote.kill()
+        remote.start(*scripted(image))
+        assert client.ask(wire.write(0, b"x" * 512, FUA)).error == 0
+        remote.kill()
+        assert client.ask(Request(FLUSH)).error == EIO
+
+
+def test_fua_stands_in_for_flush(tmp_path, image):
+    only_fua = scripted(image, "can_fua=echo native", "can_flush=exit 3")
+    with served(tmp_path, *only_fua) as (remote, _, client):
+        assert client.ask(wire.write(0, b"x" * 512)).error == 0
+        assert (tmp_path / "image.log").read_text() == "write fua\n"
+        remote.kill()
+        assert client.ask(Request(FLUSH)).error == 0
+
+
+@pytest.mark.parametrize("command", [ZERO, TRIM], ids=["zero", "trim"])
+@pytest.mark.parametrize("limit, refuse", [
+    (32 * MIB, "echo EINVAL >&2; exit 1"), (4 * MIB, "echo EOVERFLOW >&2; exit 1"),
+    (32 * MIB, "kill -9 $(cat remote.pid); exit 1"),
+], ids=["einval", "eoverflow", "crash"])
+def test_a_range_that_is_too_large_is_sent_in_pieces(tmp_path, command, limit, refuse):
+    image, log = sparse_file(tmp_path / "image", 128 * MIB), tmp_path / "ranges"
+    script = f"[ $3 -le {limit} ] || {{ cd {tmp_path}; {refuse}; }}; echo $4 $3 >>{log}"
+    arguments = scripted(image, f"zero={script}", f"trim={script}", "flush=exit 0",
+                         "can_fast_zero=exit 0")
+    with served(tmp_path, *arguments) as (remote, daemon, client):
+        daemon.ctl("set", "default", "policy=fifo")
+        client.send(Request(command, MIB, 100 * MIB))
+        if "kill" in refuse:
+            remote.process.wait(PATIENCE_S)
+            remote.start()
+        assert client.replies()[0].error == 0
+    ranges = [map(int, line.split()) for line in log.read_text().splitlines()]
+    covered = {at for offset, length in ranges for at in range(offset, offset + length, 4 * KIB)}
+    same = covered == set(range(MIB, 101 * MIB, 4 * KIB))
+    assert same
+
+
+def test_a_range_that_is_refused_at_any_size_fails(tmp_path, image):
+    with served(tmp_path, *scripted(image, "trim=echo EINVAL >&2; exit 1")) as (_, _, client):
+        assert client.ask(Request(TRIM, 0, 4 * MIB)).error == wire.EINVAL
+
+
+@contextlib.contextmanager
+def served_over_tcp(folder):
+    """In a network namespace of their own, whose loopback `ip` can take down."""
+    port, ready = 10809, folder / "remote.pid"
+    server = f"ip link set lo up && exec nbdkit -f -i 127.0.0.1 -p {port} -P {ready} memory 64M"
+    with subprocess.Popen(["unshare", "--net", "sh", "-c", server]) as remote:
+        try:
+            wait_until(ready.exists, "nbdkit")
+            inside = ["nsenter", "--net", "--target", str(remote.pid)]
+            with Daemon(folder, "--drive", f"nbd://127.0.0.1:{port}", "--nbd", folder / "nbd",
+                        "--control", folder / "control", "--set", "policy=fifo",
+                        wrapper=inside) as daemon, Client.ready(daemon.socket) as client:
+                assert client.ask(wire.write(0, b"x" * 512)).error == 0
+                yield remote, daemon, client, inside
+        finally:
+            remote.kill()
+
+
+@pytest.mark.long
+def test_a_live_server_that_stops_reading_is_waited_for(tmp_path):
+    with served_over_tcp(tmp_path) as (remote, daemon, client, _):
+        remote.send_signal(signal.SIGSTOP)
+        client.send(wire.write(0, b"y" * 8 * MIB))
+        time.sleep(45)
+        remote.send_signal(signal.SIGCONT)
+        assert client.replies()[0].error == client.ask(Request(FLUSH)).error == 0
+        assert "lost the connection" not in daemon.log()
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("busy", [False, True], ids=["idle", "busy"])
+def test_a_host_that_falls_silent_is_given_up(tmp_path, busy):
+    with served_over_tcp(tmp_path) as (_, daemon, client, inside):
+        run(*inside, "ip", "link", "set", "lo", "down")
+        if busy:
+            client.send(Request(READ, 0, 512))
+        await_log(daemon, "lost the connection")
+        run(*inside, "ip", "link", "set", "lo", "up")
+        assert not any(reply.error for reply in client.replies())
+        assert client.ask(Request(FLUSH)).error == EIO
