@@ -33,12 +33,13 @@ static bool take_buffer(struct client *client, struct io *io, enum pool_use use)
 	return true;
 }
 
-static bool holds_buffers(const struct client *client)
+static bool can_keep_others_waiting(const struct client *client)
 {
-	return client->held_bytes[POOL_QUEUED] || client->held_bytes[POOL_DISPATCH];
+	return client->held_bytes[POOL_QUEUED] || client->held_bytes[POOL_DISPATCH] ||
+	       client->fence.size_bytes;
 }
 
-static void start_waiting(struct client *client)
+void buffers_start_waiting(struct client *client)
 {
 	struct engine *engine = engine_of(client);
 	struct loop *loop = &engine->loop;
@@ -65,23 +66,12 @@ void buffers_stop_waiting(struct client *client)
 
 bool io_reserve_buffer(struct client *client, struct io *io)
 {
-	if (take_buffer(client, io, POOL_QUEUED))
+	if (TAILQ_EMPTY(&client->fenced) && !fence_stops(client, &io->req) &&
+	    take_buffer(client, io, POOL_QUEUED))
 		return true;
 	client->wants_buffer = true;
-	start_waiting(client);
+	buffers_start_waiting(client);
 	return false;
-}
-
-void io_pass_buffer(struct io *from, struct io *to)
-{
-	to->client = from->client;
-	to->buffer = from->buffer;
-	to->buffer_bytes = from->buffer_bytes;
-	to->buffer_use = from->buffer_use;
-	to->data = (char *)to->buffer +
-		   (to->req.offset & (to->client->export->spec.info.sector_bytes - 1));
-	if (from != to)
-		from->data = nullptr;
 }
 
 void io_release(struct io *io)
@@ -105,7 +95,7 @@ int buffers_prepare(struct io *io)
 		if (!TAILQ_EMPTY(&client->parked) || !take_buffer(client, io, POOL_DISPATCH)) {
 			io->parked = true;
 			TAILQ_INSERT_TAIL(&client->parked, io, parked_link);
-			start_waiting(client);
+			buffers_start_waiting(client);
 			return BIOQ_PARK;
 		}
 	}
@@ -131,8 +121,9 @@ static void retry_client(struct client *client)
 		bioq_sched_resume(engine->sched, &io->req, engine->loop.now_ns);
 		engine_kick(engine);
 	}
-	if (io)
-		start_waiting(client);
+	engine_submit_fenced(client);
+	if (io || !TAILQ_EMPTY(&client->fenced))
+		buffers_start_waiting(client);
 	if (client->wants_buffer) {
 		client->wants_buffer = false;
 		client->ops->buffer_available(client); /* last, as it may detach */
@@ -151,7 +142,7 @@ static void wake_waiters(struct loop_task *task)
 	client = TAILQ_FIRST(&engine->waiting);
 	if (client) {
 		buffers_stop_waiting(client);
-		start_waiting(client);
+		buffers_start_waiting(client);
 	}
 }
 
@@ -161,7 +152,8 @@ static bool is_starved(const struct client *client)
 {
 	const struct io *io;
 
-	if (client->wants_buffer && !client->held_bytes[POOL_QUEUED])
+	if ((client->wants_buffer && !client->held_bytes[POOL_QUEUED]) ||
+	    !TAILQ_EMPTY(&client->fenced))
 		return true;
 	TAILQ_FOREACH(io, &client->parked, parked_link)
 		if (!client->held_bytes[POOL_DISPATCH] || bioq_req_blocks_others(&io->req))
@@ -185,7 +177,7 @@ static void reclaim(struct loop_timer *timer)
 		return;
 	TAILQ_FOREACH(export, &engine->exports, link)
 		TAILQ_FOREACH_SAFE(client, &export->clients, link, next)
-			if (client->ops->reclaim && holds_buffers(client))
+			if (client->ops->reclaim && can_keep_others_waiting(client))
 				client->ops->reclaim(client);
 }
 

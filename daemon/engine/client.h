@@ -14,7 +14,6 @@ constexpr uint64_t IO_BYTES_MAX = MIB;
 struct engine_export {
 	struct export_spec spec;
 	struct loop *loop;
-	uint64_t nbd_writes; /* counts the writes, trims and zeroes that NBD clients submit */
 
 	/* The engine's. */
 	struct engine *engine;
@@ -60,6 +59,7 @@ struct io {
 	uint32_t buffer_bytes;
 	enum pool_use buffer_use;
 	bool parked;
+	uint64_t fenced_ns;		/* when it met a fence, or 0 */
 	struct loss_cursor loss_cursor; /* the client's, at submission */
 	struct write_mark write_mark;	/* unless it is in a group */
 	TAILQ_ENTRY(io) link;
@@ -85,7 +85,7 @@ struct client_ops {
 	/* Optional.  A refused io_reserve_buffer() is worth trying again. */
 	void (*buffer_available)(struct client *client);
 
-	/* Optional.  Others have long been waiting for buffers, and this client holds some.  If
+	/* Optional.  Others have long been waiting for this client's buffers or fence.  If
 	 * that is because its peer has stopped reading or sending, it should hang up. */
 	void (*reclaim)(struct client *client);
 
@@ -103,6 +103,10 @@ struct client {
 	TAILQ_ENTRY(client) link;
 	struct io_list submitted;
 	struct io_list parked;
+	struct io_list fenced; /* the first is at another client's fence, and the rest follow it */
+	struct range fence;
+	bool fence_done;
+	TAILQ_ENTRY(client) fencing_link;
 	uint64_t held_bytes[POOL_USE_COUNT];
 	struct loss_cursor loss_cursor;
 	bool wants_buffer;
@@ -121,12 +125,14 @@ void client_detach(struct client *client);
  * after this call, with ECANCELED. */
 void client_cancel(struct client *client);
 
-/* Gives a read or write whose range is set its buffer now, as a payload on a socket needs.  False
- * if the client has its share of the pool; buffer_available() follows. */
-[[nodiscard]] bool io_reserve_buffer(struct client *client, struct io *io);
+/* For a peer that has left writes to be finished: until the fence is lifted, other clients' writes
+ * to this range of the drive wait.  Lift it when the last has been submitted. */
+void client_raise_fence(struct client *client, struct range range);
+void client_lift_fence(struct client *client);
 
-/* Moves the buffer of `from` to `to`, whose range is set and spans no more.  Cannot be refused. */
-void io_pass_buffer(struct io *from, struct io *to);
+/* Gives a read or write whose range is set its buffer now, as a payload on a socket needs.  False
+ * if the client has its share of the pool, or is at a fence; buffer_available() follows. */
+[[nodiscard]] bool io_reserve_buffer(struct client *client, struct io *io);
 
 /* Gives the buffer back, if there is one. */
 void io_release(struct io *io);

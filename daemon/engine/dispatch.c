@@ -52,6 +52,11 @@ static void complete_io(struct engine *engine, struct io *io)
 {
 	struct client *client = io->client;
 
+	if (io->fenced_ns) {
+		io->req.timing.wait_ns[BIOQ_CAUSE_OVERLAP] +=
+			io->req.timing.arrived_ns - io->fenced_ns;
+		io->req.timing.arrived_ns = io->fenced_ns;
+	}
 	if (io->group) {
 		merge_into_group(io->group, &io->req);
 		record_if_finished(client->export, io->group);
@@ -215,29 +220,60 @@ static void on_pump_timer(struct loop_timer *timer)
 	engine_kick(container_of(timer, struct engine, pump_timer));
 }
 
-void io_submit(struct client *client, struct io *io)
+static void refuse(struct engine *engine, struct io *io, int error)
 {
-	struct engine *engine = engine_of(client);
 	uint64_t now_ns = engine->loop.now_ns;
 
+	io->req.error = error;
+	io->req.timing = (struct bioq_timing){ .arrived_ns = now_ns,
+					       .dispatched_ns = now_ns,
+					       .completed_ns = now_ns };
+	TAILQ_INSERT_TAIL(&engine->refused, io, link);
+}
+
+static void enqueue(struct client *client, struct io *io)
+{
+	struct engine *engine = engine_of(client);
+
+	if (engine->state == DEVICE_OPEN && !client->export->suspended) {
+		TAILQ_INSERT_TAIL(&client->submitted, io, link);
+		bioq_sched_submit(engine->sched, &io->req, engine->loop.now_ns);
+	} else {
+		refuse(engine, io, -EIO);
+	}
+	engine_kick(engine);
+}
+
+void io_submit(struct client *client, struct io *io)
+{
 	io->client = client;
 	io->parked = false;
+	io->fenced_ns = 0;
 	io->loss_cursor = client->loss_cursor;
 	io->req.tenant = client->export->tenant;
 	io->write_mark = (struct write_mark){};
 	if (io->group)
 		io->group->inflight++;
-	if (engine->state == DEVICE_OPEN && !client->export->suspended) {
-		TAILQ_INSERT_TAIL(&client->submitted, io, link);
-		bioq_sched_submit(engine->sched, &io->req, now_ns);
-	} else {
-		io->req.error = -EIO;
-		io->req.timing = (struct bioq_timing){ .arrived_ns = now_ns,
-						       .dispatched_ns = now_ns,
-						       .completed_ns = now_ns };
-		TAILQ_INSERT_TAIL(&engine->refused, io, link);
+
+	/* One that has a buffer began before the fence was raised. */
+	if (io->data || (TAILQ_EMPTY(&client->fenced) && !fence_stops(client, &io->req))) {
+		enqueue(client, io);
+		return;
 	}
-	engine_kick(engine);
+	io->fenced_ns = client->export->loop->now_ns;
+	TAILQ_INSERT_TAIL(&client->fenced, io, link);
+	buffers_start_waiting(client);
+}
+
+void engine_submit_fenced(struct client *client)
+{
+	struct io *io;
+
+	while ((io = TAILQ_FIRST(&client->fenced)) && !fence_stops(client, &io->req)) {
+		TAILQ_REMOVE(&client->fenced, io, link);
+		enqueue(client, io);
+	}
+	fence_lift_if_done(client);
 }
 
 void engine_cancel(struct client *client, int error)
@@ -247,6 +283,11 @@ void engine_cancel(struct client *client, int error)
 
 	TAILQ_FOREACH(io, &client->submitted, link)
 		bioq_sched_cancel(engine->sched, &io->req, error, engine->loop.now_ns);
+	while ((io = TAILQ_FIRST(&client->fenced))) {
+		TAILQ_REMOVE(&client->fenced, io, link);
+		refuse(engine, io, error);
+	}
+	fence_lift_if_done(client);
 	engine_kick(engine);
 }
 

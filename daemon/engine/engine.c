@@ -70,6 +70,7 @@ static int set_up(struct engine *engine, const struct bioq_drive_settings *setti
 	if (code)
 		return explain_start_failure(code, error);
 	TAILQ_INIT(&engine->exports);
+	TAILQ_INIT(&engine->fencing);
 	buffers_init(engine);
 	device_init(engine);
 	engine->pool = pool_new(settings->buffer_limit_bytes);

@@ -175,6 +175,7 @@ void client_attach(struct client *client, const struct client_ops *ops,
 	client->attach_message.run = on_attach;
 	TAILQ_INIT(&client->submitted);
 	TAILQ_INIT(&client->parked);
+	TAILQ_INIT(&client->fenced);
 	atomic_fetch_add(export->client_count, 1);
 	mailbox_post(&export->loop->mailbox, &client->attach_message);
 }
@@ -183,7 +184,7 @@ void client_detach(struct client *client)
 {
 	struct engine_export *export = client->export;
 
-	assert(TAILQ_EMPTY(&client->submitted));
+	assert(TAILQ_EMPTY(&client->submitted) && !client->fence.size_bytes);
 	assert(!client->held_bytes[POOL_QUEUED] && !client->held_bytes[POOL_DISPATCH]);
 	buffers_stop_waiting(client);
 	TAILQ_REMOVE(&export->clients, client, link);

@@ -53,6 +53,9 @@ struct engine {
 	struct loop_task wake_task;
 	struct loop_timer reclaim_timer;
 
+	/* fence.c */
+	TAILQ_HEAD(, client) fencing;
+
 	/* dispatch.c */
 	struct loop_task pump_task;
 	struct loop_timer pump_timer;
@@ -77,7 +80,8 @@ static inline struct io *io_of(struct bioq_req *req)
 
 /* dispatch.c */
 [[nodiscard]] int dispatch_init(struct engine *engine, const struct bioq_drive_settings *settings);
-void engine_kick(struct engine *engine); /* the scheduler may have something new to send */
+void engine_kick(struct engine *engine);	  /* the scheduler may have something new to send */
+void engine_submit_fenced(struct client *client); /* those that may go now */
 void engine_cancel(struct client *client, int error);
 void engine_note_written(struct slot *slot); /* the drive has acknowledged it, or a step of it */
 void engine_finish(struct slot *slot, int error);
@@ -86,7 +90,12 @@ void engine_finish(struct slot *slot, int error);
 void buffers_init(struct engine *engine);
 [[nodiscard]] int buffers_prepare(struct io *io); /* as the scheduler's prepare hook */
 void buffers_unpark(struct io *io);
+void buffers_start_waiting(struct client *client);
 void buffers_stop_waiting(struct client *client);
+
+/* fence.c */
+void fence_lift_if_done(struct client *client);
+bool fence_stops(const struct client *client, const struct bioq_req *req);
 
 /* export.c */
 void export_fill_sample(struct export_sample *sample, unsigned parts, uint64_t now_ns);

@@ -65,6 +65,11 @@ def crowd():
         yield stack.enter_context
 
 
+def slow_daemon(folder):
+    return Daemon.for_drive(folder, "emulated:ssd,size=64M,overhead=2ms,bus_rate=50M",
+                            "buffer_limit=4M")
+
+
 def stop_in_a_write(client):
     client.socket.sendall(client.encode(write(0, b"x" * MIB))[:100])
 
@@ -114,13 +119,46 @@ def test_writes_before_a_goodbye_are_done_though_nobody_waits(tmp_path, daemon):
 def test_so_are_those_that_had_to_wait_for_room(tmp_path, count, length):
     """The drive is slow, so the goodbye is still in the socket when the client has gone."""
     data = os.urandom(count * length)
-    with Daemon.for_drive(tmp_path, "emulated:ssd,size=64M,overhead=2ms,bus_rate=50M",
-                          "buffer_limit=4M") as daemon:
+    with slow_daemon(tmp_path) as daemon:
         with Client.ready(daemon.socket) as client:
             client.send(*(write(at, data[at:at + length]) for at in range(0, len(data), length)),
                         *[Request(READ, 0, 32 * MIB)] * 1000, Request(wire.DISC))
         with Client.ready(daemon.socket) as reader:
             wait_until(lambda: reader.read(0, len(data)) == data, "the writes")
+
+
+@pytest.mark.parametrize("count, length", [(700, 64), (99, 64 * KIB)], ids=["slots", "pool"])
+@pytest.mark.parametrize("last_word", [write(0, b"n" * 64), Request(wire.ZERO, 0, 64)],
+                         ids=["write", "zero"])
+def test_so_are_they_beside_other_writers_whose_later_writes_win(tmp_path, count, length,
+                                                                 last_word):
+    data = os.urandom(count * length)
+    with slow_daemon(tmp_path) as daemon, Client.ready(daemon.socket) as other:
+        with Client.ready(daemon.socket) as client:
+            connected = descriptors(daemon)
+            assert other.ask(write(60 * MIB, b"elsewhere")).error == 0
+            client.send(*(write(at, data[at:at + length])
+                          for at in reversed(range(0, len(data), length))), Request(wire.DISC))
+        expected = (last_word.payload or bytes(64)) + data[64:]
+        replies = other.pipeline([write(60 * MIB, b"again"), last_word, Request(READ, 0, 64)])
+        assert [reply.data for reply in replies] == [b"", b"", expected[:64]]
+        wait_until(lambda: descriptors(daemon) < connected, "the old connection to end")
+        same = other.read(0, len(data)) == expected
+        assert same
+
+
+@pytest.mark.parametrize("closes", [False, True], ids=["open", "half-closed"])
+def test_so_are_those_of_a_client_that_is_hung_up_on(tmp_path, closes):
+    """It reads nothing, so its write stays in the socket until a stop gives up on it."""
+    image = sparse_file(tmp_path / "image", SIZE)
+    with (Daemon.for_drive(tmp_path, image, "buffer_limit=4M") as daemon,
+          Client.ready(daemon.socket) as client):
+        client.send(*[Request(READ, MIB, 8 * MIB)] * 4, write(0, b"kept"), Request(wire.DISC))
+        if closes:
+            client.socket.shutdown(socket.SHUT_WR)
+        client.receive(16)
+        daemon.stop()
+    assert image.read_bytes()[:4] == b"kept"
 
 
 def test_vanishing_at_every_point(daemon):

@@ -4,6 +4,7 @@
  */
 #include <poll.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 
@@ -46,20 +47,30 @@ static void renew_budget(struct connection *connection)
 	wake(connection);
 }
 
-void connection_drop(struct connection *connection, const char *why)
+static void on_peer_closed(struct connection *connection, bool both_ways)
 {
-	if (connection->dead)
+	struct raw_socket *socket = &connection->transport.socket;
+	bool known = socket->peer_closed;
+
+	socket->peer_closed = true;
+	connection->reset |= both_ways;
+	if (!known && !connection->got_disc && !leftovers_adopt(connection)) {
+		connection->dead = connection->reset = true;
+		shutdown(socket->fd, SHUT_RDWR);
+		client_cancel(&connection->client);
+	}
+	wake(connection);
+}
+
+void connection_hang_up(struct connection *connection, const char *why)
+{
+	if (connection->reset)
 		return;
 	if (why)
 		log_line(LOG_NOTICE, "export \"%s\": hanging up on NBD client %s: %s",
 			 connection->client.export->spec.name, connection->peer, why);
-	connection->dead = true;
 	shutdown(connection->transport.socket.fd, SHUT_RDWR);
-
-	/* Requests sent before NBD_CMD_DISC must be finished, and are already ordered. */
-	if (!connection->got_disc)
-		client_cancel(&connection->client);
-	wake(connection);
+	on_peer_closed(connection, true);
 }
 
 /* A socket polls as writable only when it is half empty, so try a send before the check. */
@@ -70,23 +81,13 @@ static void request_stall_check(struct connection *connection)
 	wake(connection);
 }
 
-static void drop_if_stalled(struct connection *connection)
+static void hang_up_if_stalled(struct connection *connection)
 {
 	connection->check_stall = false;
 	if (has_stalled(&connection->output_stall, connection->loop->now_ns))
-		connection_drop(connection, "it has stopped reading its replies");
+		connection_hang_up(connection, "it has stopped reading its replies");
 	if (has_stalled(&connection->input_stall, connection->loop->now_ns))
-		connection_drop(connection, "it has stopped in the middle of a write");
-}
-
-void connection_peer_closed(struct connection *connection, bool both_ways)
-{
-	struct raw_socket *socket = &connection->transport.socket;
-
-	if (!socket->peer_closed)
-		connection->writes_accounted = connection->client.export->nbd_writes;
-	socket->peer_closed = true;
-	connection->reset |= both_ways;
+		connection_hang_up(connection, "it has stopped in the middle of a write");
 }
 
 static void on_input_poll(struct loop_op *op, int events, unsigned cqe_flags)
@@ -97,7 +98,7 @@ static void on_input_poll(struct loop_op *op, int events, unsigned cqe_flags)
 	if (events < 0)
 		events = events == -ECANCELED ? 0 : POLLERR;
 	if (events & (POLLRDHUP | POLLHUP | POLLERR))
-		connection_peer_closed(connection, events & (POLLHUP | POLLERR));
+		on_peer_closed(connection, events & (POLLHUP | POLLERR));
 	connection->transport.socket.drained = false;
 	renew_budget(connection);
 }
@@ -178,6 +179,8 @@ static void free_when_idle(struct connection *connection)
 	loop_timer_set(connection->loop, &connection->stop_timer, BIOQ_NEVER);
 	client_detach(&connection->client);
 	transport_close(&connection->transport);
+	if (connection->input != connection->input_buffer)
+		free(connection->input);
 	munmap(connection, sizeof(*connection));
 }
 
@@ -194,15 +197,6 @@ static void receive_batch(struct connection *connection)
 		loop->coalesce_wakeups = true;
 }
 
-/* The data that a dead peer left in the socket may end with NBD_CMD_DISC.  We wait for buffers to
- * read that far only while no other client has written, since we may learn of the close after the
- * writes of the peer's next connection. */
-static bool must_stop_draining(const struct connection *connection)
-{
-	return connection->reset && connection->budget_bytes > 0 &&
-	       connection->writes_if_alone != connection->client.export->nbd_writes;
-}
-
 static void serve(struct loop_task *task)
 {
 	struct connection *connection = container_of(task, struct connection, task);
@@ -211,9 +205,7 @@ static void serve(struct loop_task *task)
 	reply_send(connection);
 	receive_batch(connection);
 	if (connection->check_stall)
-		drop_if_stalled(connection);
-	if (must_stop_draining(connection))
-		connection_drop(connection, nullptr);
+		hang_up_if_stalled(connection);
 	if (connection->dead) {
 		receive_abort(connection);
 		reply_send(connection);
@@ -238,12 +230,6 @@ static void on_stop_timer(struct loop_timer *timer)
 	loop_timer_set(connection->loop, timer, connection->loop->now_ns + STALL_NS / 4);
 }
 
-static void on_start(struct client *client)
-{
-	connection_of(client)->writes_if_alone = client->export->nbd_writes;
-	renew_budget(connection_of(client));
-}
-
 static void on_done(struct io *io)
 {
 	struct connection *connection = connection_of(io->client);
@@ -252,7 +238,7 @@ static void on_done(struct io *io)
 	wake(connection);
 }
 
-static void on_buffer_available(struct client *client)
+static void on_wake(struct client *client)
 {
 	wake(connection_of(client));
 }
@@ -266,15 +252,16 @@ static void on_stop(struct client *client)
 {
 	struct connection *connection = connection_of(client);
 
-	connection->closing = true;
+	/* What came before NBD_CMD_DISC counts as accepted. */
+	connection->closing |= !connection->transport.socket.peer_closed;
 	loop_timer_set(connection->loop, &connection->stop_timer, connection->loop->now_ns);
 	wake(connection);
 }
 
 static const struct client_ops connection_ops = {
-	.start = on_start,
+	.start = on_wake, /* with no budget, so that a close is seen before any request */
 	.done = on_done,
-	.buffer_available = on_buffer_available,
+	.buffer_available = on_wake,
 	.reclaim = on_reclaim,
 	.stop = on_stop,
 };
@@ -292,6 +279,7 @@ int nbd_connection_start(struct engine_export *export, const struct transport *t
 	connection->loop = export->loop;
 	connection->transport = *transport;
 	connection->transport.socket.drained = false;
+	connection->input = connection->input_buffer;
 	connection->features = features;
 	snprintf(connection->peer, sizeof(connection->peer), "%s", peer);
 	connection->task.run = serve;

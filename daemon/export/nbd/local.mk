@@ -1,6 +1,7 @@
 daemon_libbioqd_a_SOURCES += \
 	daemon/export/nbd/access.c daemon/export/nbd/connection.c daemon/export/nbd/connection.h \
 	daemon/export/nbd/handshake.c daemon/export/nbd/handshake.h \
+	daemon/export/nbd/leftovers.c \
 	daemon/export/nbd/negotiation.c daemon/export/nbd/negotiation.h \
 	daemon/export/nbd/protocol.h daemon/export/nbd/receive.c daemon/export/nbd/reply.c \
 	daemon/export/nbd/request.c daemon/export/nbd/server.c daemon/export/nbd/server.h \

@@ -2,6 +2,7 @@
  *
  * Each step returns true if it made progress, and false if it must wait.
  */
+#include <assert.h>
 #include <string.h>
 
 #include "daemon/export/nbd/transmission.h"
@@ -29,6 +30,7 @@ static bool receive(struct connection *connection)
 	struct iovec iov[2];
 	unsigned count = 0;
 
+	assert(connection->input == connection->input_buffer); /* leftovers are complete */
 	memmove(connection->input, connection->input + connection->input_start, kept);
 	connection->input_start = 0;
 	connection->input_end = kept;
@@ -41,13 +43,13 @@ static bool receive(struct connection *connection)
 
 	ssize_t received = transport_receive(&connection->transport, iov, count);
 
-	if (received == -EAGAIN && !connection->reset) {
+	if (received == -EAGAIN) {
 		stall_update(&connection->input_stall, 0, connection->current,
 			     connection->loop->now_ns);
 		return false;
 	}
 	if (received <= 0) {
-		connection_drop(connection, nullptr);
+		connection_hang_up(connection, nullptr);
 		return false;
 	}
 	stall_update(&connection->input_stall, received, false, connection->loop->now_ns);
@@ -65,11 +67,12 @@ static bool take_header(struct connection *connection)
 	if (buffered_bytes(connection) < NBD_REQUEST_BYTES)
 		return receive(connection);
 	if (be32dec(header) != NBD_REQUEST_MAGIC) {
-		connection_drop(connection, "a request has the wrong magic number");
+		connection_hang_up(connection, "a request has the wrong magic number");
 		return false;
 	}
 	if (be16dec(header + 6) == NBD_CMD_DISC) {
 		connection->closing = connection->got_disc = true;
+		client_lift_fence(&connection->client);
 		return false;
 	}
 
@@ -130,32 +133,10 @@ static struct piece *next_piece(struct connection *connection, struct request *r
 	return nullptr;
 }
 
-/*
- * A peer that has closed its side may be waiting for answers, or may have died and sent the same
- * writes again over another connection; TCP does not say which.  What it left in the socket is
- * served only as long as nobody else writes to the export, so it cannot undo anything newer.
- */
-static bool may_write(struct connection *connection)
-{
-	struct engine_export *export = connection->client.export;
-
-	if (connection->transport.socket.peer_closed &&
-	    connection->writes_accounted != export->nbd_writes)
-		return false;
-	connection->writes_accounted = ++export->nbd_writes;
-	connection->writes_if_alone++;
-	return true;
-}
-
 static bool submit(struct connection *connection, struct request *request, struct piece *piece)
 {
 	const struct bioq_req *req = &piece->io.req;
 
-	if (bioq_op_modifies(req->op) && !may_write(connection)) {
-		piece_free(connection, piece);
-		connection_drop(connection, "it left writes behind that others have overtaken");
-		return false;
-	}
 	connection->budget_bytes -=
 		MAX(bioq_op_moves_data(req->op) ? (int64_t)req->bytes : 0, REQUEST_COST_BYTES);
 	connection->reserved_inflight += piece->reserved;
@@ -177,14 +158,9 @@ static bool begin_filling(struct connection *connection, struct request *request
 	struct piece *piece = next_piece(connection, request, true);
 
 	connection->input_stall = (struct stall){};
-	if (!piece)
-		return false;
 	connection->filling = piece;
-	connection->filled_bytes = MIN(buffered_bytes(connection), piece->io.req.bytes);
-	memcpy(piece->io.data, connection->input + connection->input_start,
-	       connection->filled_bytes);
-	connection->input_start += connection->filled_bytes;
-	return true;
+	connection->filled_bytes = 0;
+	return piece;
 }
 
 static bool continue_write(struct connection *connection, struct request *request)
@@ -193,6 +169,14 @@ static bool continue_write(struct connection *connection, struct request *reques
 
 	if (!piece)
 		return begin_filling(connection, request);
+
+	size_t bytes =
+		MIN(buffered_bytes(connection), piece->io.req.bytes - connection->filled_bytes);
+
+	memcpy((char *)piece->io.data + connection->filled_bytes,
+	       connection->input + connection->input_start, bytes);
+	connection->input_start += bytes;
+	connection->filled_bytes += bytes;
 	if (connection->filled_bytes < piece->io.req.bytes)
 		return receive(connection);
 	connection->filling = nullptr;

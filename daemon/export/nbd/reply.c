@@ -269,20 +269,18 @@ void reply_send(struct connection *connection)
 	const struct request *request = connection->current;
 
 	if (request && request->reply_begun && request->group.record.error)
-		connection_drop(connection, "a read failed after its reply had begun");
+		connection_hang_up(connection, "a read failed after its reply had begun");
 
-	if (!connection->dead && !connection->reset && !connection->output_blocked) {
+	if (!connection->reset && !connection->output_blocked) {
 		int result = send_output(connection);
 
 		connection->output_blocked = result == -EAGAIN;
 		if (connection->output_blocked)
 			stall_update(&connection->output_stall, 0, true, connection->loop->now_ns);
-		else if (result == -EPIPE || result == -ECONNRESET)
-			connection_peer_closed(connection, true);
 		else if (result < 0)
-			connection_drop(connection, nullptr);
+			connection_hang_up(connection, nullptr);
 	}
-	if (connection->dead || connection->reset) {
+	if (connection->reset) {
 		retire_output(connection, SIZE_MAX);
 		connection->output_blocked = false;
 		connection->output_stall = (struct stall){};

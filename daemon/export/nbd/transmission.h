@@ -83,10 +83,8 @@ struct connection {
 
 	bool closing; /* takes no new request, and answers the rest */
 	bool got_disc;
-	bool dead;		   /* neither reads nor sends */
-	bool reset;		   /* the peer can receive no more */
-	uint64_t writes_accounted; /* export->nbd_writes, unless others wrote since peer_closed */
-	uint64_t writes_if_alone;  /* export->nbd_writes, unless others wrote since it began */
+	bool dead;  /* its peer has gone without NBD_CMD_DISC: nothing more is served */
+	bool reset; /* the peer can receive no more */
 
 	/* connection.c's. */
 	struct loop_task task;
@@ -103,6 +101,7 @@ struct connection {
 	struct piece *filling;	 /* waits for the rest of its payload */
 	uint32_t filled_bytes;
 	bool large_writes; /* the last request was one, and so the next may be */
+	uint8_t *input;	   /* input_buffer; once the peer has closed, all that it left */
 	size_t input_start, input_end;
 	struct stall input_stall;
 
@@ -119,7 +118,7 @@ struct connection {
 	struct pieces free_pieces;
 	struct request requests[PIECES_MAX];
 	struct piece pieces[PIECES_MAX];
-	uint8_t input[INPUT_BYTES];
+	uint8_t input_buffer[INPUT_BYTES];
 };
 
 static inline struct connection *connection_of(struct client *client)
@@ -129,11 +128,8 @@ static inline struct connection *connection_of(struct client *client)
 
 /* connection.c */
 
-/* Gives up on the peer, and cancels what has not reached the drive.  `why` may be nullptr. */
-void connection_drop(struct connection *connection, const char *why);
-
-/* What the peer sent before it closed is still received, as it may end with NBD_CMD_DISC. */
-void connection_peer_closed(struct connection *connection, bool both_ways);
+/* Closes the socket both ways, as if the peer had.  `why` is for the log, and may be nullptr. */
+void connection_hang_up(struct connection *connection, const char *why);
 
 void stall_update(struct stall *stall, uint64_t moved_bytes, bool waiting, uint64_t now_ns);
 
@@ -155,6 +151,12 @@ void piece_free(struct connection *connection, struct piece *piece);
 /* Takes in requests until it must wait for the socket, for room, or for another turn. */
 void receive_requests(struct connection *connection);
 void receive_abort(struct connection *connection);
+
+/* leftovers.c */
+
+/* The peer has closed its side.  True if the rest of its requests are now in `input`, to be served.
+ */
+[[nodiscard]] bool leftovers_adopt(struct connection *connection);
 
 /* reply.c */
 
