@@ -4,11 +4,26 @@
  * two thirds of the pool, ten get a little under a tenth each, and some are always left for a new
  * client.  Queued payloads and buffers for dispatch are counted separately, so that a client's own
  * writes cannot keep out its reads.
+ *
+ * That alone fails in a crowd: 32 clients with one large buffer each fill 32 MiB, and keep it for
+ * as long as a cap, an idle class or their own silence says.  So part of the pool is a reserve,
+ * which counts as not being there except for a client's first MiB.  By default that lets a hundred
+ * clients put a request before the scheduler at once, whatever the others do.
  */
 #include "daemon/engine/internal.h"
 
+/* The reserve is what buffer_limit has above the first, up to the second. */
+static constexpr uint64_t RESERVE_START_BYTES = 32 * MIB;
+static constexpr uint64_t RESERVE_END_BYTES = 128 * MIB;
+
 /* While a client is starved of buffers, how often those that hold some are checked for stalls. */
-static constexpr uint64_t RECLAIM_INTERVAL_NS = NS_PER_S;
+static constexpr uint64_t RECLAIM_INTERVAL_NS = NS_PER_S / 4;
+
+/* What could still be taken for this use without touching the reserve. */
+static int64_t shared_bytes_left(const struct engine *engine, enum pool_use use)
+{
+	return (int64_t)pool_available_bytes(engine->pool, use) - (int64_t)engine->reserve_bytes;
+}
 
 static bool take_buffer(struct client *client, struct io *io, enum pool_use use)
 {
@@ -20,7 +35,8 @@ static bool take_buffer(struct client *client, struct io *io, enum pool_use use)
 						      : lead_bytes + io->req.bytes);
 	uint64_t held_bytes = client->held_bytes[use];
 
-	if (held_bytes && held_bytes + 3 * bytes > 2 * pool_available_bytes(engine->pool, use))
+	if (held_bytes && held_bytes + bytes > engine->first_bytes &&
+	    (int64_t)(held_bytes + 3 * bytes) > 2 * shared_bytes_left(engine, use))
 		return false;
 	io->buffer = pool_take(engine->pool, use, bytes);
 	if (!io->buffer)
@@ -64,14 +80,54 @@ void buffers_stop_waiting(struct client *client)
 	}
 }
 
+/* Time in which earlier pieces were under way is already accounted for. */
+static void note_reserve_wait(struct client *client, struct io_group *group)
+{
+	uint64_t since_ns = MAX(client->refused_ns, group->record.timing.completed_ns);
+
+	if (!group->inflight) {
+		group->reserve_wait_ns += saturating_sub(client->export->loop->now_ns, since_ns);
+		group->reserve_wait_cause = client->refused_cause;
+	}
+}
+
 bool io_reserve_buffer(struct client *client, struct io *io)
 {
-	if (TAILQ_EMPTY(&client->fenced) && !fence_stops(client, &io->req) &&
-	    take_buffer(client, io, POOL_QUEUED))
+	bool fenced = !TAILQ_EMPTY(&client->fenced) || fence_stops(client, &io->req);
+
+	if (!fenced && take_buffer(client, io, POOL_QUEUED)) {
+		if (client->refused_ns && io->group)
+			note_reserve_wait(client, io->group);
+		client->refused_ns = 0;
 		return true;
+	}
+	if (!client->refused_ns) {
+		client->refused_ns = client->export->loop->now_ns;
+		client->refused_cause = fenced ? BIOQ_CAUSE_OVERLAP : BIOQ_CAUSE_BUFFER;
+	}
 	client->wants_buffer = true;
 	buffers_start_waiting(client);
 	return false;
+}
+
+void buffers_report(const struct engine *engine, const struct engine_export *export,
+		    struct bioq_load *load)
+{
+	const struct client *client;
+	const struct io *io;
+
+	TAILQ_FOREACH(client, &engine->waiting, waiting_link) {
+		uint64_t since_ns = client->refused_ns ?: engine->loop.now_ns;
+
+		if (export && client->export != export)
+			continue;
+		load->waiting += client->refused_ns != 0;
+		TAILQ_FOREACH(io, &client->fenced, link) {
+			load->waiting++;
+			since_ns = MIN(since_ns, io->fenced_ns);
+		}
+		load->oldest_wait_ns = MAX(load->oldest_wait_ns, engine->loop.now_ns - since_ns);
+	}
 }
 
 void io_release(struct io *io)
@@ -146,17 +202,24 @@ static void wake_waiters(struct loop_task *task)
 	}
 }
 
+static bool is_crowded_out(const struct client *client, enum pool_use use)
+{
+	uint64_t held_bytes = client->held_bytes[use];
+
+	return !held_bytes || (int64_t)held_bytes + shared_bytes_left(engine_of(client), use) <= 0;
+}
+
 /* Whether the client waits for a pool that others hold, or keeps others waiting behind a request
  * that it has no room for.  One that only waits for its own buffers harms nobody. */
 static bool is_starved(const struct client *client)
 {
 	const struct io *io;
 
-	if ((client->wants_buffer && !client->held_bytes[POOL_QUEUED]) ||
+	if ((client->wants_buffer && is_crowded_out(client, POOL_QUEUED)) ||
 	    !TAILQ_EMPTY(&client->fenced))
 		return true;
 	TAILQ_FOREACH(io, &client->parked, parked_link)
-		if (!client->held_bytes[POOL_DISPATCH] || bioq_req_blocks_others(&io->req))
+		if (is_crowded_out(client, POOL_DISPATCH) || bioq_req_blocks_others(&io->req))
 			return true;
 	return false;
 }
@@ -181,8 +244,12 @@ static void reclaim(struct loop_timer *timer)
 				client->ops->reclaim(client);
 }
 
-void buffers_init(struct engine *engine)
+void buffers_init(struct engine *engine, uint64_t limit_bytes)
 {
+	engine->reserve_bytes =
+		saturating_sub(MIN(limit_bytes, RESERVE_END_BYTES), RESERVE_START_BYTES);
+	engine->first_bytes =
+		IO_BYTES_MAX * engine->reserve_bytes / (RESERVE_END_BYTES - RESERVE_START_BYTES);
 	TAILQ_INIT(&engine->waiting);
 	engine->wake_task.run = wake_waiters;
 	engine->reclaim_timer.run = reclaim;

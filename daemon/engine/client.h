@@ -40,6 +40,8 @@ struct io_group {
 	uint32_t inflight;
 	bool closed;
 	bool has_timing;
+	enum bioq_cause reserve_wait_cause;
+	uint64_t reserve_wait_ns; /* in io_reserve_buffer(), with none of its ios under way */
 	struct write_mark write_mark;
 };
 
@@ -109,6 +111,8 @@ struct client {
 	TAILQ_ENTRY(client) fencing_link;
 	uint64_t held_bytes[POOL_USE_COUNT];
 	struct loss_cursor loss_cursor;
+	uint64_t refused_ns; /* since when io_reserve_buffer() has said no, or 0 */
+	enum bioq_cause refused_cause;
 	bool wants_buffer;
 	bool waiting;
 	TAILQ_ENTRY(client) waiting_link;

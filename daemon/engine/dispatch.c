@@ -20,8 +20,6 @@ static void merge_into_group(struct io_group *group, const struct bioq_req *piec
 
 	if (!group->record.error)
 		group->record.error = piece->error;
-	if (group->waiting_since_ns)
-		arrived_ns = MIN(arrived_ns, group->waiting_since_ns);
 	if (group->has_timing) {
 		arrived_ns = MIN(arrived_ns, timing->arrived_ns);
 		completed_ns = MAX(completed_ns, timing->completed_ns);
@@ -35,15 +33,34 @@ static void merge_into_group(struct io_group *group, const struct bioq_req *piec
 	group->inflight--;
 }
 
-static void record_if_finished(struct engine_export *export, const struct io_group *group)
+/* Adds what the request waited before its first io was submitted, and between its ios. */
+static void add_unsubmitted_waits(struct io_group *group)
 {
-	if (group->closed && !group->inflight && group->has_timing)
-		stats_record(&export->engine->stats, &export->stats, &group->record);
+	struct bioq_timing *timing = &group->record.timing;
+	uint64_t before_ns = saturating_sub(timing->arrived_ns, group->waiting_since_ns);
+	uint64_t reserve_before_ns = MIN(group->reserve_wait_ns, before_ns);
+	uint64_t between_ns =
+		MIN(group->reserve_wait_ns - reserve_before_ns, bioq_drive_ns(&group->record));
+
+	timing->arrived_ns -= before_ns;
+	timing->dispatched_ns += between_ns;
+	timing->wait_ns[BIOQ_CAUSE_BACKLOG] += before_ns - reserve_before_ns;
+	timing->wait_ns[group->reserve_wait_cause] += reserve_before_ns + between_ns;
+}
+
+static void record_if_finished(struct engine_export *export, struct io_group *group)
+{
+	if (!group->closed || group->inflight || !group->has_timing)
+		return;
+	if (group->waiting_since_ns)
+		add_unsubmitted_waits(group);
+	stats_record(&export->engine->stats, &export->stats, &group->record);
 }
 
 void io_group_close(struct client *client, struct io_group *group)
 {
 	group->closed = true;
+	client->refused_ns = 0;
 	record_if_finished(client->export, group);
 }
 
@@ -302,10 +319,11 @@ int dispatch_init(struct engine *engine, const struct bioq_drive_settings *setti
 						    .depth = 1,
 						    .command_bytes = IO_BYTES_MAX };
 	const struct bioq_sched_hooks hooks = { on_request_done, on_request_due, engine };
+	const struct bioq_drive_settings shared = sched_settings(engine, *settings);
 
 	engine->pump_task.run = pump;
 	engine->pump_timer.run = on_pump_timer;
 	TAILQ_INIT(&engine->refused);
-	engine->sched = bioq_sched_new(settings, &unknown, &hooks);
+	engine->sched = bioq_sched_new(&shared, &unknown, &hooks);
 	return engine->sched ? 0 : -ENOMEM;
 }

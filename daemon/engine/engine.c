@@ -71,7 +71,7 @@ static int set_up(struct engine *engine, const struct bioq_drive_settings *setti
 		return explain_start_failure(code, error);
 	TAILQ_INIT(&engine->exports);
 	TAILQ_INIT(&engine->fencing);
-	buffers_init(engine);
+	buffers_init(engine, settings->buffer_limit_bytes);
 	device_init(engine);
 	engine->pool = pool_new(settings->buffer_limit_bytes);
 	engine->edges =
@@ -122,11 +122,12 @@ void engine_destroy(struct engine *engine, struct completion *completion)
 
 static void configure(void *target, void *argument)
 {
-	const struct bioq_drive_settings *settings = argument;
 	struct engine *engine = target;
+	const struct bioq_drive_settings settings =
+		sched_settings(engine, *(struct bioq_drive_settings *)argument);
 
-	engine->stats.latency_target_ns = settings->latency_target_ns;
-	bioq_sched_configure(engine->sched, settings, engine->loop.now_ns);
+	engine->stats.latency_target_ns = settings.latency_target_ns;
+	bioq_sched_configure(engine->sched, &settings, engine->loop.now_ns);
 	engine_kick(engine);
 }
 
@@ -150,6 +151,7 @@ static void fill_sample(struct job *job)
 	sample->now_ns = loop_clock(&engine->loop);
 	sample->flush_failed = engine->lost_writes.flush_failed;
 	bioq_sched_report(engine->sched, &sample->report, sample->now_ns);
+	buffers_report(engine, nullptr, &sample->report.load);
 	for (size_t i = 0; i < sample->export_count; i++)
 		export_fill_sample(&sample->exports[i], sample->parts, sample->now_ns);
 }

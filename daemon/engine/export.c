@@ -103,6 +103,7 @@ void export_fill_sample(struct export_sample *sample, unsigned parts, uint64_t n
 	if (!export->tenant)
 		return;
 	bioq_tenant_report(export->tenant, &sample->load, now_ns);
+	buffers_report(export->engine, export, &sample->load);
 	if (parts & SAMPLE_STREAMS)
 		sample->stream_count = bioq_tenant_streams(export->tenant, sample->streams, now_ns);
 	if (parts & SAMPLE_SLOWEST)

@@ -48,6 +48,8 @@ struct engine {
 
 	/* buffers.c */
 	struct pool *pool;
+	uint64_t reserve_bytes;
+	uint64_t first_bytes; /* what each client may take of the reserve, for each use */
 	TAILQ_HEAD(, client) waiting;
 	unsigned waiting_count;
 	struct loop_task wake_task;
@@ -73,6 +75,15 @@ static inline struct engine *engine_of(const struct client *client)
 	return client->export->engine;
 }
 
+/* The scheduler fills the drive by the size of the pool, and must not count on the reserve. */
+static inline struct bioq_drive_settings sched_settings(const struct engine *engine,
+							struct bioq_drive_settings settings)
+{
+	settings.buffer_limit_bytes =
+		saturating_sub(settings.buffer_limit_bytes, engine->reserve_bytes);
+	return settings;
+}
+
 static inline struct io *io_of(struct bioq_req *req)
 {
 	return container_of(req, struct io, req);
@@ -87,11 +98,16 @@ void engine_note_written(struct slot *slot); /* the drive has acknowledged it, o
 void engine_finish(struct slot *slot, int error);
 
 /* buffers.c */
-void buffers_init(struct engine *engine);
+void buffers_init(struct engine *engine, uint64_t limit_bytes);
 [[nodiscard]] int buffers_prepare(struct io *io); /* as the scheduler's prepare hook */
 void buffers_unpark(struct io *io);
 void buffers_start_waiting(struct client *client);
 void buffers_stop_waiting(struct client *client);
+
+/* Adds the requests that have yet to reach the scheduler: one export's, or all if that is nullptr.
+ */
+void buffers_report(const struct engine *engine, const struct engine_export *export,
+		    struct bioq_load *load);
 
 /* fence.c */
 void fence_lift_if_done(struct client *client);

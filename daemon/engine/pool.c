@@ -10,7 +10,8 @@ static constexpr int SIZE_COUNT = SLAB_SHIFT - SMALLEST_SHIFT + 1;
 static constexpr int SLAB_BYTES = 1 << SLAB_SHIFT;
 static constexpr unsigned SLABS_MIN = 4;
 static constexpr int SMALL_BYTES_MAX =
-	64 << 10; /* the last free slab goes only to buffers this small */
+	64 << 10; /* each use's last slab goes only to buffers this small */
+static constexpr unsigned DISPATCH_SLABS_MAX = 8; /* kept from queued payloads */
 
 struct slab {
 	LIST_ENTRY(slab) link; /* while it has a free buffer */
@@ -44,7 +45,7 @@ struct pool *pool_new(uint64_t limit_bytes)
 	if (!pool)
 		return nullptr;
 	pool->slab_count = count;
-	pool->slabs_max[POOL_QUEUED] = count - MAX(count / 4, 2U);
+	pool->slabs_max[POOL_QUEUED] = count - MIN(MAX(count / 4, 2U), DISPATCH_SLABS_MAX);
 	pool->slabs_max[POOL_DISPATCH] = count;
 	pool->memory = mmap(nullptr, pool_bytes(pool), PROT_READ | PROT_WRITE,
 			    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -96,10 +97,13 @@ static bool is_full(const struct slab *slab)
 static struct slab *open_slab(struct pool *pool, enum pool_use use, unsigned shift)
 {
 	struct slab *slab = LIST_FIRST(&pool->empty);
-	bool may_take_last = use == POOL_DISPATCH && 1U << shift <= SMALL_BYTES_MAX;
+	bool small = 1U << shift <= SMALL_BYTES_MAX;
+	unsigned slabs_max = pool->slabs_max[use];
 
-	if (!slab || pool->slabs_used[use] == pool->slabs_max[use] ||
-	    (!LIST_NEXT(slab, link) && !may_take_last))
+	if (use == POOL_QUEUED && !small && slabs_max > 2)
+		slabs_max--;
+	if (!slab || pool->slabs_used[use] >= slabs_max ||
+	    (!LIST_NEXT(slab, link) && !(small && use == POOL_DISPATCH)))
 		return nullptr;
 	LIST_REMOVE(slab, link);
 	LIST_INSERT_HEAD(list_of(pool, use, shift), slab, link);

@@ -90,9 +90,8 @@ const struct bioq_setting bioq_settings[] = {
 	  .help = "The maximum number of commands in flight on the drive. auto takes the device's "
 		  "queue_depth, or else 32." },
 	{ "buffer_limit", DRIVE(buffer_limit_bytes), NUMBER(BYTES, 4 * MIB, 4 * GIB),
-	  .default_text = "32M",
-	  .help = "The memory limit for this drive's data in flight. Clients wait when it is used "
-		  "up." },
+	  .default_text = "128M",
+	  .help = "The memory limit for this drive's data in flight. Clients wait when it is used up. What lies between 32M and 128M is a reserve, which only a crowd of clients touches." },
 
 	{ "drive", EXPORT(drive), .type = BIOQ_TYPE_TEXT, .section_only = true,
 	  .help = "The name of the drive that holds the export." },

@@ -24,7 +24,7 @@ static void defaults_are_as_documented(void **state)
 	assert_int_equal(drive.slice_ns, 250 * NS_PER_MS);
 	assert_int_equal(drive.max_wait_ns, 5 * NS_PER_S);
 	assert_int_equal(drive.drive_depth, 0);
-	assert_int_equal(drive.buffer_limit_bytes, 32 * MIB);
+	assert_int_equal(drive.buffer_limit_bytes, 128 * MIB);
 	assert_int_equal(export.weight, 100);
 	assert_int_equal(export.io_class, BIOQ_CLASS_NORMAL);
 	assert_int_equal(export.via, BIOQ_VIA_NBD);
