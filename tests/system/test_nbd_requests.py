@@ -29,7 +29,7 @@ def test_a_bad_request_fails_alone(daemon, structured):
         (write(0, b"kept"), 0),
         (Request(READ, SIZE - 1, 2), EINVAL),
         (Request(READ, 2**64 - 512, 1024), EINVAL),
-        (Request(READ, 0, 32 * MIB + 1), EINVAL),
+        (Request(READ, 0, SIZE + 1), EINVAL),
         (Request(TRIM, SIZE, 1), EINVAL),
         (Request(CACHE, SIZE, 1), EINVAL),
         (Request(BLOCK_STATUS, SIZE, 1), EINVAL),
@@ -37,7 +37,7 @@ def test_a_bad_request_fails_alone(daemon, structured):
         (Request(ZERO, 0, SIZE + 1), ENOSPC),
         (write(SIZE - MIB, b"x" * 2 * MIB), ENOSPC),
         (write(2**64 - 1, b"xx"), ENOSPC),
-        (write(0, b"x" * (32 * MIB + 1)), EINVAL),
+        (write(0, b"x" * (SIZE + 1)), ENOSPC),
         (write(0, b"lost", wire.NO_HOLE), EINVAL),
         (Request(ZERO, 0, 4, 1 << 15), EINVAL),
         (Request(99, 0, 4), EINVAL),
@@ -53,15 +53,21 @@ def test_a_bad_request_fails_alone(daemon, structured):
 
 
 @pytest.mark.parametrize("structured, flags", [(False, 0), (True, 0), (True, DF)])
-def test_the_largest_requests_pass_through_a_smaller_pool_in_order(daemon, structured, flags):
-    data = random.Random(flags + structured).randbytes(32 * MIB)
+def test_requests_above_32_mib_pass_through_a_smaller_pool_in_order(daemon, structured, flags):
+    data = random.Random(flags + structured).randbytes(39 * MIB)
     with Client.ready(daemon.socket, structured=structured) as client:
         _, whole, _, end = client.pipeline([
             write(777, data), Request(READ, 777, len(data), flags),
-            write(777 + len(data) - 5, b"later"), Request(READ, 777 + 29 * MIB, 3 * MIB, flags)])
+            write(777 + len(data) - 5, b"later"), Request(READ, 777 + 36 * MIB, 3 * MIB, flags)])
     assert whole.data == data
-    assert end.data == data[29 * MIB:-5] + b"later"
+    assert end.data == data[36 * MIB:-5] + b"later"
     assert flags != DF or whole.chunks == 1
+
+
+def test_a_read_too_long_for_one_chunk_cannot_be_unfragmented(tmp_path):
+    with (Daemon.for_drive(tmp_path, "emulated:ssd") as daemon,
+          Client.ready(daemon.socket, structured=True) as client):
+        assert client.ask(Request(READ, 0, 2**32 - 8, DF)).error == EINVAL
 
 
 @BOTH_REPLY_FORMS

@@ -50,8 +50,8 @@ static bool is_valid(const struct connection *connection, struct request *reques
 		return refuse(request,
 			      op == BIOQ_OP_WRITE || op == BIOQ_OP_ZERO ? -ENOSPC : -EINVAL,
 			      "the request reaches past the end of the export");
-	if (request->command <= NBD_CMD_WRITE && request->bytes > NBD_PAYLOAD_BYTES_MAX)
-		return refuse(request, -EINVAL, "a read or write may be at most 32 MiB");
+	if (request->flags & NBD_CMD_DF && request->bytes > UINT32_MAX - sizeof(uint64_t))
+		return refuse(request, -EINVAL, "the read is too long for one chunk");
 	if (op == BIOQ_OP_TRIM && !export->spec.info.can_trim)
 		return refuse(request, -EINVAL, "the drive cannot trim");
 	if (request->flags & NBD_CMD_FAST_ZERO && !export->spec.info.can_fast_zero)
