@@ -79,7 +79,8 @@ static int set_up(struct engine *engine, const struct bioq_drive_settings *setti
 	if (!engine->pool || !engine->edges || dispatch_init(engine, settings))
 		return bioq_fail(error, -ENOMEM,
 				 "no memory for the drive's buffers; lower buffer_limit");
-	engine->stats = (struct drive_stats){ .loop = &engine->loop,
+	engine->stats = (struct drive_stats){ .name = engine->name,
+					      .loop = &engine->loop,
 					      .sched = engine->sched,
 					      .health = engine->owner.health,
 					      .latency_target_ns = settings->latency_target_ns };

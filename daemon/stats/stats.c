@@ -1,5 +1,9 @@
 #include "daemon/stats/stats.h"
 
+#include "daemon/event/log.h"
+
+static constexpr uint64_t FULL_WARNING_INTERVAL_NS = 60 * NS_PER_S;
+
 struct bioq_health_sample health_channel_read(struct health_channel *channel)
 {
 	struct bioq_health_sample sample;
@@ -11,6 +15,20 @@ struct bioq_health_sample health_channel_read(struct health_channel *channel)
 	return sample;
 }
 
+/* Lack of space under an image, a thin volume or a remote export says nothing of the drive. */
+static void note_failure(struct drive_stats *drive, int error)
+{
+	if (error != -ENOSPC && error != -EDQUOT && error != -EFBIG) {
+		drive->errors++;
+	} else if (drive->loop->now_ns >= drive->next_full_warning_ns) {
+		drive->next_full_warning_ns = drive->loop->now_ns + FULL_WARNING_INTERVAL_NS;
+		log_line(
+			LOG_WARNING,
+			"drive \"%s\": the storage under it is full (%s); writes that need space fail until some is freed",
+			drive->name, strerror(-error));
+	}
+}
+
 /* Requests trigger the samples, so that an idle drive wakes nobody. */
 [[gnu::cold]] static void sample_health(struct drive_stats *drive, const struct bioq_record *record)
 {
@@ -18,7 +36,8 @@ struct bioq_health_sample health_channel_read(struct health_channel *channel)
 	uint64_t now_ns = record->timing.completed_ns;
 	struct bioq_sched_report report = {};
 
-	drive->errors += bioq_record_failed(record);
+	if (bioq_record_failed(record))
+		note_failure(drive, record->error);
 	channel->errors = drive->errors;
 	if (now_ns >= drive->next_health_sample_ns) {
 		drive->next_health_sample_ns = now_ns + BIOQ_HEALTH_PERIOD_NS;

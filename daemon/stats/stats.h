@@ -24,12 +24,14 @@ struct health_channel {
 struct bioq_health_sample health_channel_read(struct health_channel *channel);
 
 struct drive_stats {
+	const char *name;
 	const struct loop *loop;
 	const struct bioq_sched *sched;
 	struct health_channel *health;
 	uint64_t latency_target_ns;
 	uint64_t errors;
 	uint64_t next_health_sample_ns;
+	uint64_t next_full_warning_ns;
 };
 
 /* All zero is empty. */

@@ -1,6 +1,7 @@
 """Drives that fail: an error reaches the requests it concerns, and no others."""
 
 import os
+import re
 
 import nbd_wire as wire
 import pytest
@@ -34,6 +35,9 @@ def test_a_full_file_system_fails_only_writes_that_need_space(tmp_path, small_fo
 
         assert client.ask(Request(TRIM, 0, 3 * MIB, FUA)).error == 0
         assert client.ask(wire.write(40 * MIB, b"z" * MIB)).error == 0
+        assert re.findall(r'drive_flagged{.*"errors"} (.*)', daemon.ctl("metrics").stdout) == ["0"]
+        wait_until(lambda: "the storage under it is full" in daemon.log(), "the log")
+        assert "failed recently" not in daemon.log()
 
 
 def test_what_is_cut_off_a_file_is_an_error_and_never_zeroes(tmp_path, small_folder):

@@ -64,6 +64,7 @@ def test_a_newcomer_need_not_wait_for_80_stalled_clients(tmp_path, rudeness, str
     with crowded(tmp_path) as (daemon, connect):
         for _ in range(80):
             rudeness(connect("crowd", structured=structured))
+        wait_until(lambda: figures(daemon, "crowd")["in_drive"] == 0, "the crowd to stall")
         use(connect("other"))
         assert buffer_wait_us(daemon, "other") == 0
         if rudeness is stop_in_a_write:
