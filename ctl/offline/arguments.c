@@ -1,12 +1,14 @@
 #include "ctl/offline/arguments.h"
 
 #include <getopt.h>
+#include <string.h>
 
+#include "lib/model/model.h"
 #include "lib/settings/units.h"
 
 static const struct ctl_option offline_options[] = {
 	{ "output", "FILE", "the page; - is standard output", .key = 'o' },
-	{ "model", "MODEL", "nearline (the default), nearline-noncq, desktop or ssd", 'm', true },
+	{ "model", "MODEL", "the disk to replay on; nearline by default", 'm', true },
 	{ "set", "KEY=VALUE", "a setting of the drive, or of every export", 's', true },
 	{ "drive", "NAME", "only this drive; blkparse's are named like 8,16", 'd', true },
 	{ "from", "TIME", "only requests that complete after this, such as 10s", 'f', true },
@@ -31,9 +33,14 @@ int trace_apply_option(struct trace_options *options, char key, const char *valu
 bool trace_parse_arguments(struct ctl_syntax syntax, void *context, int argc, char **argv,
 			   struct trace_options *options, int *status)
 {
-	syntax.options = offline_options;
-	syntax.footer =
+	char footer[512] =
 		"TRACE is the output of `bioqctl --json trace` or of blkparse, or - for standard input.";
+
+	if (strchr(syntax.keys, 'm'))
+		snprintf(footer + strlen(footer), sizeof(footer) - strlen(footer),
+			 "\nMODEL is one of %s.", bioq_model_profile_names().text);
+	syntax.options = offline_options;
+	syntax.footer = footer;
 	*options = (struct trace_options){ .to_ns = BIOQ_NEVER };
 	if (!ctl_parse_options(&syntax, context, argc, argv, status))
 		return false;

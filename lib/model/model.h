@@ -63,6 +63,13 @@ struct bioq_model_cmd {
 struct bioq_model;
 struct bioq_setting;
 
+struct bioq_model_names {
+	char text[256];
+};
+
+/* With commas between them. */
+struct bioq_model_names bioq_model_profile_names(void);
+
 /* Reads "PROFILE[,KEY=VALUE]...".  docs/backends.md lists the profiles and keys. */
 int bioq_model_spec_parse(struct bioq_model_spec *spec, const char *text, struct bioq_error *error);
 

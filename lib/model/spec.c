@@ -152,9 +152,18 @@ static int assign_all(struct bioq_model_spec *spec, char *list, const struct bio
 	return code;
 }
 
+struct bioq_model_names bioq_model_profile_names(void)
+{
+	struct bioq_model_names names = {};
+
+	for (size_t i = 0; i < ARRAY_SIZE(profiles); i++)
+		list_name(names.text, sizeof(names.text), profiles[i].name);
+	return names;
+}
+
 static int load_profile(struct bioq_model_spec *spec, const char *name, struct bioq_error *error)
 {
-	char known[128] = "", text[BIOQ_TEXT_SIZE];
+	char text[BIOQ_TEXT_SIZE];
 
 	for (size_t i = 0; i < ARRAY_SIZE(profiles); i++) {
 		if (strcasecmp(name, profiles[i].name) == 0) {
@@ -162,10 +171,9 @@ static int load_profile(struct bioq_model_spec *spec, const char *name, struct b
 			snprintf(text, sizeof(text), "%s,%s", defaults, profiles[i].keys);
 			return assign_all(spec, text, nullptr, nullptr, error);
 		}
-		list_name(known, sizeof(known), profiles[i].name);
 	}
 	return bioq_fail(error, -EINVAL, "there is no drive model \"%s\"; use one of %s", name,
-			 known);
+			 bioq_model_profile_names().text);
 }
 
 static int check(const struct bioq_model_spec *spec, struct bioq_error *error)

@@ -367,6 +367,14 @@ def test_usage(arguments, cause):
     assert cause in refusal(*arguments, status=2)
 
 
+def test_the_help_and_the_manual_name_every_model():
+    names = refusal("replay", "a", "--model", "floppy", status=2).split("one of ")[1].split(";")[0]
+    assert names in run(BIOQCTL, "replay", "--help").stdout and "dual-actuator" in names
+    for page in ("replay", "backends"):
+        text = (SOURCE / f"docs/{page}.md").read_text()
+        assert [name for name in names.split(", ") if f"`{name}`" not in text] == []
+
+
 # Report
 
 
