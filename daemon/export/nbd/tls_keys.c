@@ -31,7 +31,9 @@ static char *trim(char *text)
 
 	while (end > text && strchr(blanks, end[-1]))
 		*--end = '\0';
-	return text + strspn(text, blanks);
+	while (text < end && strchr(blanks, *text))
+		text++;
+	return text;
 }
 
 /* Parses "NAME:HEX".  Returns the name, and a key for gnutls_free(); or nullptr. */
