@@ -10,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from control_wire import QUICK_DRIVE, drives_config, reads, serve
-from harness import BUILD, GIB, MIB, PATIENCE_S, SOURCE, Daemon, run, wait_until
-from nbd_wire import Client, free_port, write
+from harness import BUILD, GIB, MIB, PATIENCE_S, SOURCE, Daemon, run, sparse_file, wait_until
+from nbd_wire import READ, Client, Request, free_port
 
 RULES = SOURCE / "conf/bioqd-alerts.yml"
 needs_promtool = pytest.mark.skipif(not shutil.which("promtool"),
@@ -86,14 +86,16 @@ def test_http(tmp_path):
 
 
 def test_errors_flag_a_drive_and_are_logged_once(tmp_path):
-    with Daemon.for_drive(tmp_path, f"{QUICK_DRIVE},memory=1M") as daemon:
-        failed = sum(bool(serve(daemon, [write(n * 8 * MIB, b"x" * MIB)])[0]) for n in range(6))
+    image = sparse_file(tmp_path / "image", 64 * MIB)
+    with Daemon.for_drive(tmp_path, image) as daemon:
+        sparse_file(image, MIB)
+        failed = sum(bool(serve(daemon, [Request(READ, n * 8 * MIB, MIB)])[0]) for n in range(6))
         assert failed > 1
         wait_until(lambda: daemon.json("status")["drives"][0]["health"] ==
                    {"errors": f"{failed} requests failed recently"}, "the flag")
         assert "default may be failing" in daemon.ctl("status").stdout
         assert 'reason="errors"} 1' in daemon.ctl("metrics").stdout
-        assert "failed: No space left" in daemon.ctl("slow").stdout
+        assert "failed: Input/output error" in daemon.ctl("slow").stdout
     assert daemon.log().count("may be failing") == 1
 
 
