@@ -2,13 +2,14 @@
 
 import os
 import shutil
+import signal
 import ssl
 
 import nbd
 import nbd_wire as wire
 import pytest
 import tls_files
-from harness import BIOQD, BUILD, MIB, Daemon, run, sparse_file, write_config
+from harness import BIOQD, BUILD, MIB, Daemon, run, sparse_file, wait_until, write_config
 from nbd_wire import ACK, GO, READ, STARTTLS, Client, Request, go_data
 
 pytestmark = pytest.mark.skipif("#define WITH_TLS" not in (BUILD / "config.h").read_text(),
@@ -176,6 +177,22 @@ def test_starttls_erases_what_came_before_and_works_once(daemon, keys, version):
                               client.encode(Request(READ, 0, SIZE)))
         assert client.option_replies(GO)[-1][0] == ACK
         assert len(client.replies()[0].data) == SIZE
+
+
+def test_writes_left_behind_with_a_goodbye_are_decrypted_and_done(daemon, keys):
+    data = os.urandom(100 * 1024)
+    with Client(daemon.socket) as client:
+        assert client.verdict(STARTTLS) == ACK
+        secure(client, keys / "web")
+        assert client.verdict(GO, go_data(b"common")) == ACK
+        daemon.process.send_signal(signal.SIGSTOP)
+        try:
+            client.send(wire.write(0, data), Request(wire.DISC))
+            client.socket.close()
+        finally:
+            daemon.process.send_signal(signal.SIGCONT)
+    with Client.ready(daemon.socket, b"common") as reader:
+        wait_until(lambda: reader.read(0, len(data)) == data, "the write")
 
 
 def test_plain_bytes_behind_starttls_are_not_obeyed(daemon, keys):
