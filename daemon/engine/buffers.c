@@ -12,10 +12,6 @@
  */
 #include "daemon/engine/internal.h"
 
-/* The reserve is what buffer_limit has above the first, up to the second. */
-static constexpr uint64_t RESERVE_START_BYTES = 32 * MIB;
-static constexpr uint64_t RESERVE_END_BYTES = 128 * MIB;
-
 /* While a client is starved of buffers, how often those that hold some are checked for stalls. */
 static constexpr uint64_t RECLAIM_INTERVAL_NS = NS_PER_S / 4;
 
@@ -246,10 +242,8 @@ static void reclaim(struct loop_timer *timer)
 
 void buffers_init(struct engine *engine, uint64_t limit_bytes)
 {
-	engine->reserve_bytes =
-		saturating_sub(MIN(limit_bytes, RESERVE_END_BYTES), RESERVE_START_BYTES);
-	engine->first_bytes =
-		IO_BYTES_MAX * engine->reserve_bytes / (RESERVE_END_BYTES - RESERVE_START_BYTES);
+	engine->reserve_bytes = bioq_buffer_reserve_bytes(limit_bytes);
+	engine->first_bytes = IO_BYTES_MAX * engine->reserve_bytes / BIOQ_BUFFER_RESERVE_BYTES_MAX;
 	TAILQ_INIT(&engine->waiting);
 	engine->wake_task.run = wake_waiters;
 	engine->reclaim_timer.run = reclaim;

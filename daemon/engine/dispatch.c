@@ -319,7 +319,7 @@ int dispatch_init(struct engine *engine, const struct bioq_drive_settings *setti
 						    .depth = 1,
 						    .command_bytes = IO_BYTES_MAX };
 	const struct bioq_sched_hooks hooks = { on_request_done, on_request_due, engine };
-	const struct bioq_drive_settings shared = sched_settings(engine, *settings);
+	const struct bioq_drive_settings shared = bioq_without_buffer_reserve(*settings);
 
 	engine->pump_task.run = pump;
 	engine->pump_timer.run = on_pump_timer;

@@ -125,7 +125,7 @@ static void configure(void *target, void *argument)
 {
 	struct engine *engine = target;
 	const struct bioq_drive_settings settings =
-		sched_settings(engine, *(struct bioq_drive_settings *)argument);
+		bioq_without_buffer_reserve(*(struct bioq_drive_settings *)argument);
 
 	engine->stats.latency_target_ns = settings.latency_target_ns;
 	bioq_sched_configure(engine->sched, &settings, engine->loop.now_ns);

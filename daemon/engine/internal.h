@@ -75,15 +75,6 @@ static inline struct engine *engine_of(const struct client *client)
 	return client->export->engine;
 }
 
-/* The scheduler fills the drive by the size of the pool, and must not count on the reserve. */
-static inline struct bioq_drive_settings sched_settings(const struct engine *engine,
-							struct bioq_drive_settings settings)
-{
-	settings.buffer_limit_bytes =
-		saturating_sub(settings.buffer_limit_bytes, engine->reserve_bytes);
-	return settings;
-}
-
 static inline struct io *io_of(struct bioq_req *req)
 {
 	return container_of(req, struct io, req);

@@ -58,6 +58,22 @@ struct bioq_drive_settings {
 	uint64_t buffer_limit_bytes;
 };
 
+/* What buffer_limit has above 32 MiB, up to this much, is kept for clients that hold no buffers. */
+constexpr uint64_t BIOQ_BUFFER_RESERVE_BYTES_MAX = 96 * MIB;
+
+static inline uint64_t bioq_buffer_reserve_bytes(uint64_t limit_bytes)
+{
+	return MIN(saturating_sub(limit_bytes, 32 * MIB), BIOQ_BUFFER_RESERVE_BYTES_MAX);
+}
+
+/* For the scheduler, which fills the drive by buffer_limit and must not count on the reserve. */
+static inline struct bioq_drive_settings
+bioq_without_buffer_reserve(struct bioq_drive_settings settings)
+{
+	settings.buffer_limit_bytes -= bioq_buffer_reserve_bytes(settings.buffer_limit_bytes);
+	return settings;
+}
+
 struct bioq_export_settings {
 	char drive[BIOQ_NAME_SIZE];
 	uint64_t weight;
