@@ -10,7 +10,7 @@
 
 static void write_once(struct lost_writes *lost)
 {
-	lost_writes_note_write(lost, &(struct write_mark){});
+	lost_writes_note_write(lost, &(struct write_mark){}, false);
 }
 
 /* A client's flush, which the device does without an error. */
@@ -93,12 +93,12 @@ static void a_write_is_torn_by_a_loss_between_its_parts(void **state)
 	struct lost_writes lost = { .drive_name = "test" };
 	struct write_mark across = {}, after = {};
 
-	lost_writes_note_write(&lost, &across);
+	lost_writes_note_write(&lost, &across, false);
 	assert_false(lost_writes_is_torn(&lost, &across));
 	lost_writes_note_cache_loss(&lost);
 	assert_false(lost_writes_is_torn(&lost, &after));
-	lost_writes_note_write(&lost, &across);
-	lost_writes_note_write(&lost, &after);
+	lost_writes_note_write(&lost, &across, false);
+	lost_writes_note_write(&lost, &after, false);
 	assert_true(lost_writes_is_torn(&lost, &across));
 	assert_false(lost_writes_is_torn(&lost, &after));
 }
