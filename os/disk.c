@@ -55,6 +55,25 @@ struct disk_text disk_whole(const char *name)
 		sysfs_path(SYS_BLOCK "/%s/%s", name, is_partition ? ".." : ".").text);
 }
 
+uint64_t disk_sequence(const char *path)
+{
+	const struct disk_text whole = disk_whole(disk_name(path).text);
+
+	return strtoull(disk_attribute(whole.text, "diskseq").text, nullptr, 10);
+}
+
+bool disk_is_attached(uint64_t diskseq)
+{
+	glob_t files = {};
+	bool found = false;
+
+	glob("/sys/block/*/diskseq", GLOB_NOSORT, nullptr, &files);
+	for (size_t i = 0; i < files.gl_pathc && diskseq; i++)
+		found |= sysfs_read_number(AT_FDCWD, files.gl_pathv[i], 0) == diskseq;
+	globfree(&files);
+	return found;
+}
+
 struct sysfs_text disk_serial(const char *name)
 {
 	struct sysfs_text serial = sysfs_read_from(

@@ -19,6 +19,12 @@ struct sysfs_text disk_attribute(const char *name, const char *attribute);
 /* A partition's disk, or else `name` itself. */
 struct disk_text disk_whole(const char *name);
 
+/* The sequence number of the disk that has the block device at `path`; 0 if there is none. */
+uint64_t disk_sequence(const char *path);
+
+/* Whether the disk that was given this number is still there. */
+bool disk_is_attached(uint64_t diskseq);
+
 /* Empty if the disk reports none. */
 struct sysfs_text disk_serial(const char *name);
 

@@ -1,10 +1,15 @@
 #include "os/identity.h"
 
 #include <bsd/string.h>
+#include <glob.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
+#include <unistd.h>
+
+static constexpr size_t DISK_NAME_SIZE = 216;
 
 /* Device numbers can change at a reboot and inode numbers are reused, but a birth time stays. */
 bool file_identify(int fd, const char *path, char *identity, size_t size)
@@ -23,7 +28,41 @@ bool file_identify(int fd, const char *path, char *identity, size_t size)
 	return true;
 }
 
-static void identify_disk(const struct sysfs_block *block, char *identity, size_t size)
+static bool has_twin(const struct sysfs_block *block, const char *source, const char *name)
+{
+	uint64_t diskseq = sysfs_read_number(block->disk_dir, "diskseq", 0);
+	glob_t disks = {};
+	bool found = false;
+
+	glob("/sys/block/*", GLOB_NOSORT, nullptr, &disks);
+	for (size_t i = 0; i < disks.gl_pathc && !found; i++) {
+		int dir = open(disks.gl_pathv[i], O_PATH | O_CLOEXEC);
+
+		/* A hidden disk is one of the paths to an NVMe namespace. */
+		found = sysfs_read_number(dir, "diskseq", diskseq) != diskseq &&
+			!sysfs_read_number(dir, "hidden", 0) &&
+			strcmp(sysfs_read(dir, source).text, name) == 0;
+		if (dir >= 0)
+			close(dir);
+	}
+	globfree(&disks);
+	return found;
+}
+
+static enum wwid_trust judge_name(const struct sysfs_block *block, dev_t number, const char *source,
+				  const char *name)
+{
+	/* On SAS, Fibre Channel and iSCSI, one WWID seen twice is two paths to one disk. */
+	if (sysfs_is_attached_by(number, "/end_device-") ||
+	    sysfs_is_attached_by(number, "/rport-") || sysfs_is_attached_by(number, "/session"))
+		return WWID_UNIQUE;
+	if (has_twin(block, source, name))
+		return WWID_DUPLICATED;
+	return sysfs_is_attached_by(number, "/usb") ? WWID_BRIDGED : WWID_UNIQUE;
+}
+
+static enum wwid_trust identify_disk(const struct sysfs_block *block, dev_t number, char *identity,
+				     size_t size)
 {
 	static const char *const sources[] = { "wwid",		 "device/wwid", "dm/uuid",
 					       "md/uuid",	 "serial",	"device/serial",
@@ -34,7 +73,7 @@ static void identify_disk(const struct sysfs_block *block, char *identity, size_
 
 		if (*value.text) {
 			strlcpy(identity, value.text, size);
-			return;
+			return judge_name(block, number, sources[i], value.text);
 		}
 	}
 
@@ -44,7 +83,7 @@ static void identify_disk(const struct sysfs_block *block, char *identity, size_
 	if (*image.text && file_identify(AT_FDCWD, image.text, file, sizeof(file))) {
 		snprintf(identity, size, "%s from %" PRIu64, file,
 			 sysfs_read_number(block->disk_dir, "loop/offset", 0));
-		return;
+		return WWID_UNIQUE;
 	}
 
 	/* A disk with no name is the same only for as long as it stays attached. */
@@ -52,19 +91,45 @@ static void identify_disk(const struct sysfs_block *block, char *identity, size_
 
 	snprintf(identity, size, "disk %" PRIu64 " of boot %.36s",
 		 sysfs_read_number(block->disk_dir, "diskseq", 0), boot.text);
+	return WWID_UNIQUE;
 }
 
-void block_identify(const struct sysfs_block *block, dev_t number, char identity[IDENTITY_SIZE])
+struct attachment block_identify(const struct sysfs_block *block, dev_t number,
+				 char identity[IDENTITY_SIZE])
 {
-	char disk[IDENTITY_SIZE - 40];
-	struct sysfs_text start = sysfs_read(block->dir, "start");
+	char disk[DISK_NAME_SIZE], part[40] = "", second_line[32] = "";
+	const struct attachment attachment = { sysfs_read_number(block->disk_dir, "diskseq", 0),
+					       identify_disk(block, number, disk, sizeof(disk)) };
 
-	identify_disk(block, disk, sizeof(disk));
 	if (block->dir < 0)
-		snprintf(identity, IDENTITY_SIZE, "%s at %u:%u", disk, major(number),
-			 minor(number));
+		snprintf(part, sizeof(part), " at %u:%u", major(number), minor(number));
 	else if (block->is_partition)
-		snprintf(identity, IDENTITY_SIZE, "%s from sector %.20s", disk, start.text);
-	else
-		strlcpy(identity, disk, IDENTITY_SIZE);
+		snprintf(part, sizeof(part), " from sector %" PRIu64,
+			 sysfs_read_number(block->dir, "start", 0));
+	if (attachment.trust != WWID_UNIQUE)
+		snprintf(second_line, sizeof(second_line), "\ndisk %" PRIu64, attachment.diskseq);
+	snprintf(identity, IDENTITY_SIZE, "%s%s%s", disk, part, second_line);
+	return attachment;
+}
+
+/* Takes `words` and the number after them off the text.  0 if it has no such words. */
+static uint64_t cut_number(char *text, const char *words)
+{
+	char *at = strstr(text, words);
+
+	if (!at)
+		return 0;
+	*at = '\0';
+	return strtoull(at + strlen(words), nullptr, 10);
+}
+
+struct whole_disk identity_whole_disk(const char *identity)
+{
+	struct whole_disk whole;
+
+	strlcpy(whole.identity, identity, sizeof(whole.identity));
+	whole.start_bytes = SYSFS_SECTOR_BYTES * cut_number(whole.identity, " from sector ");
+	if (strncmp(identity, "file ", strlen("file ")) == 0)
+		whole.start_bytes += cut_number(whole.identity, " from ");
+	return whole;
 }

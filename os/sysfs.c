@@ -25,6 +25,13 @@ struct sysfs_text sysfs_block_path(dev_t number)
 	return sysfs_path("/sys/dev/block/%u:%u", major(number), minor(number));
 }
 
+bool sysfs_is_attached_by(dev_t number, const char *part)
+{
+	char path[PATH_MAX];
+
+	return realpath(sysfs_block_path(number).text, path) && strstr(path, part);
+}
+
 struct sysfs_text sysfs_read_from(int dir, const char *path, off_t offset)
 {
 	struct sysfs_text value = {};

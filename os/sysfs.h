@@ -10,6 +10,9 @@
 
 #include "lib/base.h"
 
+/* The unit of sizes and offsets, whatever the disk's own. */
+constexpr uint64_t SYSFS_SECTOR_BYTES = 512;
+
 /* Returned by value, so that a call can be an argument of another. */
 struct sysfs_text {
 	char text[PATH_MAX];
@@ -19,6 +22,9 @@ struct sysfs_text sysfs_path(const char *format, ...) PRINTF_LIKE(1, 2);
 
 /* The folder of the block device with this number. */
 struct sysfs_text sysfs_block_path(dev_t number);
+
+/* Whether the way to that device in /sys/devices has this part, such as "/usb". */
+bool sysfs_is_attached_by(dev_t number, const char *part);
 
 /* The attribute, trimmed, with spaces for control characters; empty if it cannot be read.  Disk
  * identities are made of this text, so its form must not change. */

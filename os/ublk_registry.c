@@ -59,6 +59,8 @@ int ublk_label_write(uint32_t id, const struct ublk_label *label, struct bioq_er
 	put_count(object, "size", label->size_bytes);
 	put_count(object, "sector", label->sector_bytes);
 	put_flag(object, "read_only", label->read_only);
+	put_count(object, "diskseq", label->attachment.diskseq);
+	put_count(object, "trust", label->attachment.trust);
 	json_object_object_add(object, "drive", json_object_new_string(label->drive));
 	json_object_object_add(object, "path", json_object_new_string(label->path));
 
@@ -82,6 +84,8 @@ static void read_label(uint32_t id, struct ublk_label *label)
 	label->size_bytes = get_count(object, "size");
 	label->sector_bytes = get_count(object, "sector");
 	label->read_only = get_count(object, "read_only");
+	label->attachment.diskseq = get_count(object, "diskseq");
+	label->attachment.trust = (enum wwid_trust)get_count(object, "trust");
 	strlcpy(label->drive, get_text(object, "drive"), sizeof(label->drive));
 	strlcpy(label->path, get_text(object, "path"), sizeof(label->path));
 	json_object_put(object);

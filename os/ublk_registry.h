@@ -1,25 +1,28 @@
 /* ublk_registry.h - which ublk devices are bioqd's, and what each stands for.
  *
  * The kernel keeps 64 bits for a device's server.  There we put a token: a mark, and a hash of all
- * that must match for a daemon to take the device over.  Recovery needs nothing else.  The names
- * are in a label under /run, which is trusted only if it gives the same token.
+ * that must match for a daemon to take the device over.  The names are in a label under /run, which
+ * is trusted only if it gives the same token.  Recovery needs it only to tell apart disks that
+ * have the same WWID.
  */
 #pragma once
 
 #include <limits.h>
 
 #include "lib/settings/settings.h"
+#include "os/identity.h"
 #include "os/ublk_control.h"
 
 struct ublk_label {
 	/* These make the token. */
 	char export[BIOQ_NAME_SIZE];
-	char identity[BIOQ_TEXT_SIZE];
+	char identity[IDENTITY_SIZE]; /* its first line */
 	uint64_t offset_bytes;
 	uint64_t size_bytes;
 	uint64_t sector_bytes;
 	bool read_only;
 
+	struct attachment attachment; /* zero in an older daemon's label */
 	char drive[BIOQ_NAME_SIZE];
 	char path[PATH_MAX + BIOQ_TEXT_SIZE]; /* the drive's, made absolute */
 };

@@ -14,6 +14,7 @@
 #include "lib/escape.h"
 #include "lib/settings/config.h"
 #include "os/disk.h"
+#include "os/identity.h"
 
 static const char usage[] =
 	"usage: bioqctl init [--via ublk|nbd] [--config FILE] DEVICE...\n"
@@ -44,6 +45,31 @@ static bool shares_storage(const struct new_drive *drive, const char *path)
 	       status.st_ino == drive->status.st_ino;
 }
 
+static bool has_twin(const struct new_drive *drive)
+{
+	const struct sysfs_block block = sysfs_block_open(drive->status.st_rdev);
+	char identity[IDENTITY_SIZE];
+	enum wwid_trust trust = block_identify(&block, drive->status.st_rdev, identity).trust;
+
+	sysfs_block_close(&block);
+	return trust == WWID_DUPLICATED;
+}
+
+static bool find_link(struct new_drive *drive, const char *pattern)
+{
+	glob_t links = {};
+	bool found = false;
+
+	glob(pattern, 0, nullptr, &links);
+	for (size_t i = 0; i < links.gl_pathc && !found; i++) {
+		found = strcmp(disk_name(links.gl_pathv[i]).text, drive->kernel_name.text) == 0;
+		if (found)
+			strlcpy(drive->path, links.gl_pathv[i], sizeof(drive->path));
+	}
+	globfree(&links);
+	return found;
+}
+
 /* Prefers the names that show the model and serial number, as the disk's label does. */
 static bool find_persistent_path(struct new_drive *drive)
 {
@@ -54,21 +80,17 @@ static bool find_persistent_path(struct new_drive *drive)
 		"/dev/disk/by-id/nvme-*",    "/dev/disk/by-id/md-uuid-*",
 		"/dev/disk/by-id/dm-name-*",
 	};
-	bool found = false;
 
-	for (size_t p = 0; p < ARRAY_SIZE(patterns) && !found; p++) {
-		glob_t links;
-
-		if (glob(patterns[p], 0, nullptr, &links) != 0)
-			continue;
-		for (size_t i = 0; i < links.gl_pathc && !found; i++) {
-			found = !strcmp(disk_name(links.gl_pathv[i]).text, drive->kernel_name.text);
-			if (found)
-				strlcpy(drive->path, links.gl_pathv[i], sizeof(drive->path));
-		}
-		globfree(&links);
+	/* udev gives a name that two disks claim to either of them. */
+	if (has_twin(drive)) {
+		warnx("%s has the same WWID as another disk, so it is named by where it is plugged in",
+		      drive->given_path);
+		return find_link(drive, "/dev/disk/by-path/*");
 	}
-	return found;
+	for (size_t i = 0; i < ARRAY_SIZE(patterns); i++)
+		if (find_link(drive, patterns[i]))
+			return true;
+	return false;
 }
 
 static bool fits_in_config(const char *path)

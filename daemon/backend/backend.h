@@ -40,6 +40,7 @@ struct backend_info {
 
 	/* See os/identity.h. */
 	char identity[IDENTITY_SIZE];
+	struct attachment attachment;
 
 	int fd; /* for reading the partition table on the worker; -1 if there is none */
 };

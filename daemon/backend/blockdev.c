@@ -10,8 +10,6 @@
 #include "daemon/backend/kinds.h"
 #include "daemon/event/log.h"
 
-static constexpr int SYSFS_SECTOR_BYTES = 512;
-
 bool blockdev_is_rotational(dev_t number)
 {
 	const struct sysfs_block block = sysfs_block_open(number);
@@ -69,7 +67,8 @@ int blockdev_describe(struct blockdev *device, int fd, struct backend_info *info
 	info->fd = fd;
 	info->read_only |= read_only;
 	read_queue_limits(device, info);
-	block_identify(&device->sysfs, status.st_rdev, info->identity);
+	info->attachment = block_identify(&device->sysfs, status.st_rdev, info->identity);
+	device->diskseq = info->attachment.diskseq;
 	return 0;
 }
 
@@ -132,7 +131,9 @@ const char *blockdev_removal_reason(const struct blockdev *device, uint64_t size
 		return "the device was removed";
 	if (strcmp(sysfs_read(device->sysfs.disk_dir, "device/state").text, "offline") == 0)
 		return "the kernel has taken the device offline";
-
+	if (sysfs_read_number(device->sysfs.disk_dir, "diskseq", device->diskseq) !=
+	    device->diskseq)
+		return "its medium was changed";
 	if (sysfs_read_number(device->sysfs.dir, "size", UINT64_MAX) <
 	    size_bytes / SYSFS_SECTOR_BYTES)
 		return "the device has shrunk, or lost its medium";

@@ -7,6 +7,7 @@
 
 struct blockdev {
 	struct sysfs_block sysfs;
+	uint64_t diskseq;
 	bool has_fua;
 	char scheduler[32]; /* to restore, or empty */
 };

@@ -1,8 +1,9 @@
 /*
  * What an earlier daemon's device means for an export:
  *
- *   the same token                          it is the export's: adopt it
- *   its name and path, but another disk     its disk is gone: fail its I/O
+ *   the same token and the same disk        it is the export's: adopt it
+ *   its name and path, but another disk     its disk is gone: fail its I/O.  But if the path has
+ *                                           only moved to a disk with the same WWID, refuse
  *   its disk, and its name or its sectors   refuse: a file system may still be mounted there, and
  *                                           would resume on top of what we had written
  *   anything else                           another export's, or another daemon's
@@ -21,6 +22,7 @@
 #include "daemon/engine/client.h"
 #include "daemon/event/log.h"
 #include "daemon/export/ublk/attributes.h"
+#include "os/disk.h"
 
 /* Deep enough for a read to find a tag behind a flood of writes. */
 static constexpr uint16_t QUEUE_DEPTH = 1024;
@@ -55,43 +57,86 @@ static bool is_served(struct ublk_control *control, const struct ublk_entry *ent
 	return info.state == UBLK_S_DEV_LIVE;
 }
 
+/* The sequence number of the disk that the device was serving; 0 if that cannot be told.
+ *
+ * If the label does not say, its path does, provided that the disk there was attached before the
+ * device was made: the kernel numbers both from one counter. */
+static uint64_t diskseq_behind(const struct ublk_entry *entry, const struct ublk_label *wanted)
+{
+	const struct ublk_label *old = &entry->label;
+
+	if (old->attachment.diskseq)
+		return old->attachment.diskseq;
+
+	uint64_t diskseq = *old->path ? disk_sequence(old->path) : wanted->attachment.diskseq;
+
+	return diskseq < disk_sequence(ublk_block_path(entry->info.dev_id).text) ? diskseq : 0;
+}
+
+/* For a device whose disk had the same WWID as the wanted one. */
+static bool is_same_disk(const struct ublk_entry *entry, const struct ublk_label *wanted)
+{
+	return (entry->label.attachment.trust == WWID_UNIQUE &&
+		wanted->attachment.trust == WWID_UNIQUE) ||
+	       diskseq_behind(entry, wanted) == wanted->attachment.diskseq;
+}
+
 static int fail_if_orphan(struct ublk_control *control, const struct ublk_entry *entry,
 			  const struct ublk_label *wanted, struct bioq_error *error)
 {
 	const struct ublk_label *old = &entry->label;
+	const struct sysfs_text path = ublk_block_path(entry->info.dev_id);
+	bool same_wwid = strcmp(old->identity, wanted->identity) == 0;
 
 	if (strcmp(old->export, wanted->export) != 0 || strcmp(old->path, wanted->path) != 0 ||
-	    strcmp(old->identity, wanted->identity) == 0 || is_served(control, entry))
+	    (same_wwid && is_same_disk(entry, wanted)) || is_served(control, entry))
 		return 0;
-	log_line(LOG_ERR, "export \"%s\": the disk behind %s is gone from %s, so its I/O now fails",
-		 old->export, ublk_block_path(entry->info.dev_id).text, old->path);
+	if (same_wwid && disk_is_attached(old->attachment.diskseq))
+		return bioq_fail(
+			error, -EEXIST,
+			"%s now leads to another disk with the same WWID, so %s stays paused; name its disk by /dev/disk/by-path, or run \"bioqctl devices remove %s\"",
+			old->path, path.text, path.text);
+	log_line(LOG_ERR,
+		 "export \"%s\": the disk behind %s is gone from %s%s, so its I/O now fails",
+		 old->export, path.text, old->path,
+		 same_wwid ? " (the one there now has its WWID, but other disks may have that too)"
+			   : "");
 	return ublk_remove(control, entry->info.dev_id, error);
 }
 
-static bool clashes(const struct ublk_label *old, const struct ublk_label *wanted, bool shared)
+static bool clashes(const struct ublk_entry *entry, const struct ublk_label *wanted, bool shared)
 {
-	bool overlaps = ranges_overlap((struct range){ old->offset_bytes, old->size_bytes },
-				       (struct range){ wanted->offset_bytes, wanted->size_bytes });
+	const struct ublk_label *old = &entry->label;
+	const struct whole_disk theirs = identity_whole_disk(old->identity),
+				ours = identity_whole_disk(wanted->identity);
+	bool overlaps = ranges_overlap(
+		(struct range){ theirs.start_bytes + old->offset_bytes, old->size_bytes },
+		(struct range){ ours.start_bytes + wanted->offset_bytes, wanted->size_bytes });
 
-	if (strcmp(old->identity, wanted->identity) != 0)
+	if (strcmp(theirs.identity, ours.identity) != 0 || !is_same_disk(entry, wanted))
 		return false;
-	return strcmp(old->export, wanted->export) == 0 ||
+	return (strcmp(old->export, wanted->export) == 0 &&
+		strcmp(old->identity, wanted->identity) == 0) ||
 	       (overlaps && !shared && !old->read_only && !wanted->read_only);
 }
 
-static int refuse_if_clashing(const struct ublk_entry *entry, const struct ublk_label *wanted,
-			      bool shared, struct bioq_error *error)
+static int refuse_clash(const struct ublk_list *list, const struct ublk_label *wanted, bool shared,
+			struct bioq_error *error)
 {
-	const struct ublk_label *old = &entry->label;
-	const struct sysfs_text path = ublk_block_path(entry->info.dev_id);
+	for (size_t i = 0; i < list->count; i++) {
+		const struct ublk_entry *entry = &list->entries[i];
+		const struct ublk_label *old = &entry->label;
+		const struct sysfs_text path = ublk_block_path(entry->info.dev_id);
 
-	if (entry->info.state == UBLK_S_DEV_DEAD || !clashes(old, wanted, shared))
-		return 0;
-	return bioq_fail(
-		error, -EEXIST,
-		"%s is still this disk's export \"%s\" (offset %ju, size %ju, %s); restore those settings to resume it, or run \"bioqctl devices remove %s\"",
-		path.text, old->export, (uintmax_t)old->offset_bytes, (uintmax_t)old->size_bytes,
-		old->read_only ? "read-only" : "writable", path.text);
+		if (entry->info.state != UBLK_S_DEV_DEAD && clashes(entry, wanted, shared))
+			return bioq_fail(
+				error, -EEXIST,
+				"%s is still this disk's export \"%s\" (%.200s, offset %ju, size %ju, %s); restore those settings to resume it, or run \"bioqctl devices remove %s\"",
+				path.text, old->export, old->path, (uintmax_t)old->offset_bytes,
+				(uintmax_t)old->size_bytes,
+				old->read_only ? "read-only" : "writable", path.text);
+	}
+	return 0;
 }
 
 int ublk_fail_orphan(struct ublk_control *control, const struct ublk_label *label,
@@ -110,10 +155,8 @@ int ublk_refuse_clash(struct ublk_control *control, const struct ublk_label *lab
 		      struct bioq_error *error)
 {
 	struct ublk_list list = {};
-	int code = ublk_list(control, &list, error);
+	int code = ublk_list(control, &list, error) ?: refuse_clash(&list, label, shared, error);
 
-	for (size_t i = 0; i < list.count && !code; i++)
-		code = refuse_if_clashing(&list.entries[i], label, shared, error);
 	free(list.entries);
 	return code;
 }
@@ -200,15 +243,22 @@ int ublk_acquire(struct ublk_control *control, const struct export_spec *export,
 	int code = ublk_list(control, &list, error);
 
 	for (size_t i = 0; i < list.count && !code; i++) {
-		const struct ublksrv_ctrl_dev_info *info = &list.entries[i].info;
+		const struct ublk_entry *entry = &list.entries[i];
+		const struct ublksrv_ctrl_dev_info *info = &entry->info;
 
-		if (info->ublksrv_flags != ublk_token(label))
+		if (info->ublksrv_flags != ublk_token(label) || !is_same_disk(entry, label))
 			continue;
-		if (info->state ==
-		    UBLK_S_DEV_DEAD) /* its daemon died while adding or removing it */
+		/* A dead one's daemon died while adding or removing it. */
+		if (info->state == UBLK_S_DEV_DEAD)
 			code = ublk_remove(control, info->dev_id, error);
-		else
+		else if (*entry->label.export || label->attachment.trust != WWID_DUPLICATED)
 			match = *info;
+		else
+			code = bioq_fail(
+				error, -EEXIST,
+				"the label of %s is lost, and several disks have the WWID of its disk; detach the others to resume it, or run \"bioqctl devices remove %s\"",
+				ublk_block_path(info->dev_id).text,
+				ublk_block_path(info->dev_id).text);
 	}
 	free(list.entries);
 	if (code)

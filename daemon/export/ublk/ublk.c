@@ -175,14 +175,14 @@ static void on_acquired(struct job *job)
 void ublk_describe(const struct export *export, struct ublk_label *label)
 {
 	const struct drive *drive = export->drive;
-	const char *path = drive->settings.path;
+	const char *path = drive->settings.path, *identity = export->spec.info.identity;
 	char folder[PATH_MAX] = "";
 
 	snprintf(label->export, sizeof(label->export), "%s", export->spec.name);
 	snprintf(label->drive, sizeof(label->drive), "%s", drive->name);
 	if (drive->state == DRIVE_ONLINE)
-		snprintf(label->identity, sizeof(label->identity), "%s",
-			 export->spec.info.identity);
+		memcpy(label->identity, identity, strcspn(identity, "\n"));
+	label->attachment = export->spec.info.attachment;
 	label->offset_bytes = export->spec.offset_bytes;
 	label->size_bytes = export->spec.size_bytes;
 	label->sector_bytes = export->spec.info.sector_bytes;
