@@ -99,7 +99,8 @@ struct attachment block_identify(const struct sysfs_block *block, dev_t number,
 {
 	char disk[DISK_NAME_SIZE], part[40] = "", second_line[32] = "";
 	const struct attachment attachment = { sysfs_read_number(block->disk_dir, "diskseq", 0),
-					       identify_disk(block, number, disk, sizeof(disk)) };
+					       identify_disk(block, number, disk, sizeof(disk)),
+					       number };
 
 	if (block->dir < 0)
 		snprintf(part, sizeof(part), " at %u:%u", major(number), minor(number));

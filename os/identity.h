@@ -23,6 +23,7 @@ enum wwid_trust {
 struct attachment {
 	uint64_t diskseq;
 	enum wwid_trust trust;
+	dev_t number;
 };
 
 /* Names the regular file at `path`, or at `fd` if the path is empty.  False if there is none. */

@@ -59,6 +59,14 @@ struct sysfs_text sysfs_read(int dir, const char *path)
 	return sysfs_read_from(dir, path, 0);
 }
 
+struct sysfs_text sysfs_read_choice(int dir, const char *path)
+{
+	const struct sysfs_text value = sysfs_read(dir, path);
+	const char *open = strchr(value.text, '[');
+
+	return open ? sysfs_path("%.*s", (int)strcspn(open + 1, "]"), open + 1) : value;
+}
+
 uint64_t sysfs_read_number(int dir, const char *path, uint64_t fallback)
 {
 	const struct sysfs_text value = sysfs_read(dir, path);

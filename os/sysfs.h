@@ -33,6 +33,9 @@ struct sysfs_text sysfs_read(int dir, const char *path);
 /* The same for a binary attribute that begins with a header. */
 struct sysfs_text sysfs_read_from(int dir, const char *path, off_t offset);
 
+/* The same, but of a list like "none [bfq] kyber", only the word in brackets. */
+struct sysfs_text sysfs_read_choice(int dir, const char *path);
+
 uint64_t sysfs_read_number(int dir, const char *path, uint64_t fallback);
 
 /* Returns 0 or a negative errno. */

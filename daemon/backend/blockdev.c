@@ -1,8 +1,8 @@
 #include "daemon/backend/blockdev.h"
 
-#include <bsd/string.h>
 #include <inttypes.h>
 #include <linux/fs.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -72,54 +72,73 @@ int blockdev_describe(struct blockdev *device, int fd, struct backend_info *info
 	return 0;
 }
 
-/* The scheduler to restore is also saved as a symbolic link, for the successor of a daemon that
- * is killed.  A disk's sequence number is never reused, and /run is emptied at a reboot. */
-static struct sysfs_text saved_scheduler_path(const struct blockdev *device)
+/* The kernel must neither sort our commands again, nor merge those that we kept apart. */
+static const struct {
+	const char *name, *value;
+} held_settings[] = { { "scheduler", "none" }, { "nomerges", "2" } };
+
+/* The value to restore is a symbolic link, so that it outlasts a daemon that is killed.  A disk's
+ * sequence number is never reused, and /run is emptied at a reboot. */
+static struct sysfs_text saved_path(const char *name, uint64_t diskseq)
 {
-	return sysfs_path(BIOQ_RUN_DIR "/scheduler-of-disk-%" PRIu64,
-			  sysfs_read_number(device->sysfs.disk_dir, "diskseq", 0));
+	return sysfs_path(BIOQ_RUN_DIR "/%s-of-disk-%" PRIu64, name, diskseq);
+}
+
+static void hold_setting(int dir, const char *name, const char *value, uint64_t diskseq,
+			 const char *path)
+{
+	const struct sysfs_text file = sysfs_path("queue/%s", name),
+				saved = saved_path(name, diskseq);
+	const struct sysfs_text found = sysfs_read_choice(dir, file.text);
+
+	if (!*found.text || strcmp(found.text, value) == 0)
+		return;
+	mkdir(BIOQ_RUN_DIR, 0755);
+	unlink(saved.text);
+
+	int code =
+		symlink(found.text, saved.text) < 0 ? -errno : sysfs_write(dir, file.text, value);
+
+	if (code && path)
+		log_line(
+			LOG_WARNING,
+			"%s: %s stays at %s, which may add latency (%s); let bioqd write to /sys and " BIOQ_RUN_DIR
+			", or set it to %s yourself",
+			path, file.text, found.text, strerror(-code), value);
+}
+
+/* The rest of a partition's disk has other users, and a partition has no queue of its own. */
+static void hold_settings(int dir, uint64_t diskseq, const char *path)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(held_settings); i++)
+		hold_setting(dir, held_settings[i].name, held_settings[i].value, diskseq, path);
 }
 
 void blockdev_disable_scheduler(struct blockdev *device, const char *path)
 {
-	struct sysfs_text choices = sysfs_read(device->sysfs.disk_dir, "queue/scheduler");
-	char *chosen = strchr(choices.text, '[');
+	hold_settings(device->sysfs.dir, device->diskseq, path);
+}
 
-	/* The rest of a partition's disk has other users, who need the kernel's scheduler. */
-	if (!chosen || device->sysfs.is_partition)
-		return;
-	chosen++;
-	chosen[strcspn(chosen, "]")] = '\0';
-	const struct sysfs_text saved = saved_scheduler_path(device);
+void blockdev_hold_queue(const struct attachment *attachment)
+{
+	const struct sysfs_block block = sysfs_block_open(attachment->number);
 
-	if (strcmp(chosen, "none") == 0) {
-		if (readlink(saved.text, device->scheduler, sizeof(device->scheduler) - 1) < 0)
-			*device->scheduler = '\0';
-		return;
-	}
-
-	int code = sysfs_write(device->sysfs.dir, "queue/scheduler", "none");
-
-	if (code < 0) {
-		log_line(LOG_WARNING,
-			 "%s: the kernel's %s scheduler stays on (%s), and may add latency; "
-			 "write none to the disk's queue/scheduler in /sys/block",
-			 path, chosen, strerror(-code));
-		return;
-	}
-	strlcpy(device->scheduler, chosen, sizeof(device->scheduler));
-	mkdir(BIOQ_RUN_DIR, 0755);
-	unlink(saved.text);
-	if (symlink(chosen, saved.text) < 0)
-		log_line(LOG_INFO, "%s: %s; after a crash, %s will keep the scheduler none",
-			 saved.text, strerror(errno), path);
+	if (sysfs_read_number(block.dir, "diskseq", 0) == attachment->diskseq)
+		hold_settings(block.dir, attachment->diskseq, nullptr);
+	sysfs_block_close(&block);
 }
 
 void blockdev_release(struct blockdev *device)
 {
-	if (*device->scheduler &&
-	    sysfs_write(device->sysfs.dir, "queue/scheduler", device->scheduler) == 0)
-		unlink(saved_scheduler_path(device).text);
+	for (size_t i = 0; i < ARRAY_SIZE(held_settings); i++) {
+		const char *name = held_settings[i].name;
+		const struct sysfs_text saved = saved_path(name, device->diskseq);
+		char value[32] = "";
+
+		if (readlink(saved.text, value, sizeof(value) - 1) > 0 &&
+		    sysfs_write(device->sysfs.dir, sysfs_path("queue/%s", name).text, value) == 0)
+			unlink(saved.text);
+	}
 	sysfs_block_close(&device->sysfs);
 }
 

@@ -9,16 +9,18 @@ struct blockdev {
 	struct sysfs_block sysfs;
 	uint64_t diskseq;
 	bool has_fua;
-	char scheduler[32]; /* to restore, or empty */
 };
 
 /* Fills in `info`.  Call blockdev_release() whether or not it fails. */
 [[nodiscard]] int blockdev_describe(struct blockdev *device, int fd, struct backend_info *info,
 				    struct bioq_error *error);
 
-/* Turns the kernel's scheduler off until blockdev_release(), so that it does not sort again. */
+/* Turns the kernel's scheduler and its merging off, until blockdev_release(). */
 void blockdev_disable_scheduler(struct blockdev *device, const char *path);
 void blockdev_release(struct blockdev *device);
+
+/* Turns them off again, if udev or anyone else has turned them on.  It blocks. */
+void blockdev_hold_queue(const struct attachment *attachment);
 
 /* Why the device is gone, or nullptr if it is still there.  It does not touch the device itself. */
 const char *blockdev_removal_reason(const struct blockdev *device, uint64_t size_bytes);

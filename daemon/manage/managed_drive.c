@@ -3,6 +3,7 @@
 #include <bsd/string.h>
 #include <stdlib.h>
 
+#include "daemon/backend/blockdev.h"
 #include "daemon/event/log.h"
 #include "daemon/manage/managed_export.h"
 
@@ -156,6 +157,24 @@ static void start_reading_layout(struct managed_drive *mdrive)
 		 &mdrive->daemon->mailbox);
 }
 
+static void hold_queue(struct job *job)
+{
+	blockdev_hold_queue(
+		&container_of(job, struct managed_drive, hold_job)->drive.info.attachment);
+}
+
+static void on_queue_held(struct job *job)
+{
+	managed_drive_end_step(container_of(job, struct managed_drive, hold_job));
+}
+
+static void start_holding_queue(struct managed_drive *mdrive)
+{
+	mdrive->hold_job = (struct job){ .work = hold_queue, .done = on_queue_held };
+	managed_drive_begin_step(mdrive);
+	job_post(engine_worker(mdrive->drive.engine), &mdrive->hold_job, &mdrive->daemon->mailbox);
+}
+
 static void warn_of_shared_disk(struct managed_drive *mdrive)
 {
 	struct managed_drive *other;
@@ -223,6 +242,9 @@ static bool take_next_step(struct managed_drive *mdrive)
 	} else if (may_serve && test_and_clear(&mdrive->wants_exports)) {
 		warn_of_shared_disk(mdrive);
 		managed_exports_add_missing(mdrive);
+	} else if (test_and_clear(&mdrive->wants_hold) && is_online(mdrive) &&
+		   mdrive->drive.info.attachment.diskseq) {
+		start_holding_queue(mdrive);
 	} else {
 		return false;
 	}
@@ -332,6 +354,13 @@ void managed_drive_read_table(struct managed_drive *mdrive)
 	mdrive->needs_table = mdrive->wants_layout = true;
 	mdrive->layout_valid = false;
 	start_awaited(mdrive);
+}
+
+void managed_drive_check_device(struct managed_drive *mdrive)
+{
+	drive_check_device(&mdrive->drive);
+	mdrive->wants_hold = true;
+	advance(mdrive);
 }
 
 void managed_drive_activate(struct managed_drive *mdrive)

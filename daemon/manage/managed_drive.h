@@ -37,13 +37,13 @@ struct managed_drive {
 	struct layout layout;
 	TAILQ_HEAD(, managed_export) exports;
 
-	bool wants_open, wants_layout, wants_exports, wants_revalidation;
+	bool wants_open, wants_layout, wants_exports, wants_revalidation, wants_hold;
 	bool awaited; /* by a start or a reload */
 	unsigned pending_steps;
 	uint64_t step_began_ns;
 	struct open_request open;
 	struct completion closed;
-	struct job layout_job;
+	struct job layout_job, hold_job;
 	struct layout new_layout; /* the worker's during that job */
 	struct bioq_error reported_problem;
 	ev_timer retry;
@@ -68,6 +68,9 @@ void managed_drive_open(struct managed_drive *mdrive);
 
 /* Reads the partition table again. */
 void managed_drive_read_table(struct managed_drive *mdrive);
+
+/* After a device event: notices a removal, and keeps the kernel's scheduler off the disk. */
+void managed_drive_check_device(struct managed_drive *mdrive);
 
 /* Serves daemon->config: opens the drive if it is not online, and adds the missing exports. */
 void managed_drive_activate(struct managed_drive *mdrive);

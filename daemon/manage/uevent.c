@@ -4,9 +4,13 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "daemon/export/ublk/ublk.h"
 #include "daemon/manage/managed_drive.h"
 
 static constexpr int EVENTS_PER_WAKEUP = 256;
+
+/* udev repeats each of the kernel's events once its rules have run. */
+enum { KERNEL_GROUP = 1, UDEV_GROUP = 2 };
 
 /* Events can be lost, and one for a controller can concern a disk.  So they are not parsed: any of
  * them makes each drive look at its own device. */
@@ -14,23 +18,27 @@ static void on_uevent(struct ev_loop *loop, ev_io *watcher, int events)
 {
 	const struct daemon *daemon = watcher->data;
 	struct managed_drive *mdrive;
+	const struct export *export;
 	char byte;
 
 	for (int i = 0; i < EVENTS_PER_WAKEUP && recv(watcher->fd, &byte, 1, 0) >= 0; i++)
 		continue;
 	TAILQ_FOREACH(mdrive, &daemon->managed_drives, link)
-		drive_check_device(&mdrive->drive);
+		managed_drive_check_device(mdrive);
+	TAILQ_FOREACH(export, &daemon->exports, link)
+		ublk_hold_queue(export);
 }
 
 void uevent_start(struct daemon *daemon, ev_io *watcher)
 {
-	const struct sockaddr_nl kernel = { .nl_family = AF_NETLINK, .nl_groups = 1 };
+	const struct sockaddr_nl groups = { .nl_family = AF_NETLINK,
+					    .nl_groups = KERNEL_GROUP | UDEV_GROUP };
 	int fd = socket(AF_NETLINK, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC,
 			NETLINK_KOBJECT_UEVENT);
 
 	ev_io_init(watcher, on_uevent, fd, EV_READ);
 	watcher->data = daemon;
-	if (fd >= 0 && bind(fd, (const struct sockaddr *)&kernel, sizeof(kernel)) == 0)
+	if (fd >= 0 && bind(fd, (const struct sockaddr *)&groups, sizeof(groups)) == 0)
 		ev_io_start(daemon->loop, watcher);
 }
 

@@ -1,5 +1,5 @@
-/* uevent.h - listens to the kernel's device events, so that the removal of an idle drive is
- * noticed. Main thread. */
+/* uevent.h - listens to device events, to notice the removal of an idle drive, and to undo udev's
+ * choice of a scheduler.  Main thread. */
 #pragma once
 
 #include "daemon/core/daemon.h"

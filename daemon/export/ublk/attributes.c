@@ -85,14 +85,29 @@ static void tune_number(uint32_t id, const char *name, uint64_t number)
 	tune(id, name, bioq_exact_count(number).text);
 }
 
-void ublk_tune_queue(uint32_t id, unsigned depth, const struct export_spec *export)
+/* A change of scheduler resets the other two. */
+static void disable_scheduler(uint32_t id, unsigned depth)
 {
 	tune(id, "queue/scheduler", "none");
 	tune_number(id, "queue/wbt_lat_usec", WRITEBACK_LATENCY_US);
-	tune_number(id, "queue/io_timeout", IO_TIMEOUT_MS);
 
 	/* With one tag always idle, the driver notices the daemon's death at once. */
 	tune_number(id, "queue/nr_requests", depth - 1);
+}
+
+void ublk_tune_queue(uint32_t id, unsigned depth, const struct export_spec *export)
+{
+	disable_scheduler(id, depth);
+	tune_number(id, "queue/io_timeout", IO_TIMEOUT_MS);
 	if (export->info.read_ahead_bytes)
 		tune_number(id, "queue/read_ahead_kb", export->info.read_ahead_bytes / KIB);
+}
+
+void ublk_hold_scheduler(uint32_t id, unsigned depth)
+{
+	const struct sysfs_text path = ublk_sysfs_path(id, "queue/scheduler");
+
+	if (strcmp(sysfs_read_choice(AT_FDCWD, path.text).text, "none") != 0 &&
+	    access(path.text, W_OK) == 0)
+		disable_scheduler(id, depth);
 }

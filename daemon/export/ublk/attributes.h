@@ -8,5 +8,9 @@
 [[nodiscard]] int ublk_set_geometry(struct ublk_control *control, uint32_t id,
 				    const struct export_spec *export, struct bioq_error *error);
 
-/* Once a new device has started: its queue's settings, which are the administrator's after that. */
+/* Once a new device has started: its queue's settings.  All but the scheduler are the
+ * administrator's after that. */
 void ublk_tune_queue(uint32_t id, unsigned depth, const struct export_spec *export);
+
+/* Turns the scheduler off again, if udev or anyone else has turned one on. */
+void ublk_hold_scheduler(uint32_t id, unsigned depth);

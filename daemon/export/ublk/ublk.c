@@ -43,6 +43,9 @@ struct ublk_device {
 	struct ublk_queue *queue; /* nullptr unless the device is ours */
 	bool started;
 
+	struct job hold_job;
+	bool holding, wants_hold; /* the main thread's */
+
 	struct usage_check {
 		struct job job;
 		bool pending;
@@ -149,6 +152,36 @@ static int start(struct ublk_device *device, struct ublk_control *control, struc
 	return 0;
 }
 
+static void hold_scheduler(struct job *job)
+{
+	struct ublk_device *device = container_of(job, struct ublk_device, hold_job);
+
+	ublk_hold_scheduler(device->acquired.id, device->acquired.depth);
+}
+
+static void on_scheduler_held(struct job *job)
+{
+	struct ublk_device *device = container_of(job, struct ublk_device, hold_job);
+
+	device->holding = false;
+	if (device->wants_hold)
+		ublk_hold_queue(device->export);
+}
+
+void ublk_hold_queue(const struct export *export)
+{
+	struct ublk_device *device = export->ublk;
+
+	if (!export->device_path[0])
+		return;
+	device->wants_hold = device->holding;
+	if (device->holding)
+		return;
+	device->holding = true;
+	device->hold_job = (struct job){ .work = hold_scheduler, .done = on_scheduler_held };
+	job_post(&device->thread.mailbox, &device->hold_job, &export->drive->daemon->mailbox);
+}
+
 static void on_started(struct job *job)
 {
 	struct ublk_device *device = container_of(job, struct ublk_device, job);
@@ -157,6 +190,7 @@ static void on_started(struct job *job)
 	if (device->started)
 		strlcpy(export->device_path, ublk_block_path(device->acquired.id).text,
 			sizeof(export->device_path));
+	ublk_hold_queue(export); /* udev may have been through its rules already */
 	complete(export, device->completion);
 }
 

@@ -11,6 +11,9 @@
  * export->device_path.  If the drive is not online, such a device is made to fail its I/O. */
 void ublk_publish(struct export *export, struct completion *completion);
 
+/* After a device event: keeps the kernel's scheduler off the export's device, if it has one. */
+void ublk_hold_queue(const struct export *export);
+
 /* Fills in a zeroed label. */
 void ublk_describe(const struct export *export, struct ublk_label *label);
 
