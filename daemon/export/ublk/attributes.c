@@ -59,7 +59,8 @@ int ublk_set_geometry(struct ublk_control *control, uint32_t id, const struct ex
 	params.discard = (struct ublk_param_discard){
 		.discard_granularity = MAX(info->trim_granularity_bytes, info->sector_bytes),
 		.max_discard_sectors = info->can_trim ? TRIM_BYTES_MAX / UBLK_SECTOR_BYTES : 0,
-		.max_write_zeroes_sectors = ZERO_BYTES_MAX / UBLK_SECTOR_BYTES,
+		.max_write_zeroes_sectors =
+			info->can_fast_zero ? ZERO_BYTES_MAX / UBLK_SECTOR_BYTES : 0,
 		.max_discard_segments = 1,
 	};
 

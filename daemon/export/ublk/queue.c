@@ -164,7 +164,7 @@ static int translate(const struct ublksrv_io_desc *descriptor, const struct engi
 		if (!export->spec.info.can_trim)
 			return -EOPNOTSUPP;
 		break;
-	case UBLK_IO_OP_WRITE_ZEROES:
+	case UBLK_IO_OP_WRITE_ZEROES: /* a resumed device may offer it for any drive */
 		req->op = BIOQ_OP_ZERO;
 		if (descriptor->op_flags & UBLK_IO_F_NOUNMAP)
 			req->flags |= BIOQ_REQ_NO_HOLE;
