@@ -106,3 +106,24 @@ void sysfs_block_close(const struct sysfs_block *block)
 	if (block->disk_dir >= 0)
 		close(block->disk_dir);
 }
+
+uint64_t sysfs_second_actuator_offset(const struct sysfs_block *block)
+{
+	uint64_t start = sysfs_read_number(block->dir, "start", 0);
+	uint64_t end = start + sysfs_read_number(block->dir, "size", 0), offset = 0;
+
+	for (unsigned range = 0;; range++) {
+		uint64_t first = sysfs_read_number(
+			block->disk_dir,
+			sysfs_path("queue/independent_access_ranges/%u/sector", range).text,
+			UINT64_MAX);
+
+		if (first == UINT64_MAX)
+			return offset;
+		if (first <= start || first >= end)
+			continue;
+		if (offset)
+			return 0;
+		offset = (first - start) * SYSFS_SECTOR_BYTES;
+	}
+}

@@ -50,3 +50,7 @@ struct sysfs_block {
 
 struct sysfs_block sysfs_block_open(dev_t number);
 void sysfs_block_close(const struct sysfs_block *block);
+
+/* Where the disk's second actuator begins, from the start of the device; 0 unless the device lies
+ * on exactly two. */
+uint64_t sysfs_second_actuator_offset(const struct sysfs_block *block);

@@ -31,6 +31,7 @@ static void read_queue_limits(struct blockdev *device, struct backend_info *info
 	info->trim_granularity_bytes =
 		MAX(sysfs_read_number(disk, "queue/discard_granularity", 0), info->sector_bytes);
 	info->rotational = sysfs_read_number(disk, "queue/rotational", 1);
+	info->second_actuator_offset = sysfs_second_actuator_offset(&device->sysfs);
 	info->can_trim = sysfs_read_number(disk, "queue/discard_max_bytes", 0);
 
 	/* A disk that cannot unmap zeroes no faster than it writes. */
