@@ -26,6 +26,7 @@ static int check_features(struct ublk_control *control, struct bioq_error *error
 
 	/* A driver too old for this command has none of the features. */
 	ublk_command(control, UBLK_U_CMD_GET_FEATURES, UBLK_NO_DEVICE, &features, sizeof(features));
+	control->features = features;
 	if ((features & UBLK_NEEDED_FEATURES) == UBLK_NEEDED_FEATURES)
 		return 0;
 	uname(&system);

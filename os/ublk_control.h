@@ -35,6 +35,12 @@ enum : uint32_t {
 constexpr int UBLK_TAG_OFF = 25;
 #endif
 
+/* And those before Linux 7.0. */
+#ifndef UBLK_F_SAFE_STOP_DEV
+constexpr uint64_t UBLK_F_SAFE_STOP_DEV = 1 << 17;
+constexpr uint32_t UBLK_U_CMD_TRY_STOP_DEV = _IOWR('u', 0x17, struct ublksrv_ctrl_cmd);
+#endif
+
 constexpr uint64_t UBLK_NEEDED_FEATURES = UBLK_F_USER_RECOVERY | UBLK_F_USER_RECOVERY_REISSUE |
 					  UBLK_F_CMD_IOCTL_ENCODE | UBLK_F_USER_COPY;
 
@@ -46,6 +52,7 @@ constexpr uint32_t UBLK_NO_DEVICE = UINT32_MAX;
 /* For one thread's use. */
 struct ublk_control {
 	int fd;
+	uint64_t features;
 	struct io_uring ring;
 };
 

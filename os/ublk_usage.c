@@ -5,15 +5,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
-#include "lib/random.h"
 #include "os/sysfs.h"
-
-/* udev reads a device for a moment after each change, so an unnamed opener gets 5 s to leave. */
-static constexpr int PROOF_ATTEMPTS = 25;
-static constexpr int PROOF_PAUSE_US = 200 * 1000;
 
 static bool set_use(struct ublk_use *use, const char *text)
 {
@@ -21,14 +15,14 @@ static bool set_use(struct ublk_use *use, const char *text)
 	return true;
 }
 
-static int open_exclusively(uint32_t id)
+int ublk_open_exclusively(uint32_t id)
 {
 	return open(ublk_block_path(id).text, O_RDONLY | O_EXCL | O_CLOEXEC);
 }
 
 static bool is_claimed(uint32_t id, struct ublk_use *use)
 {
-	int fd = open_exclusively(id);
+	int fd = ublk_open_exclusively(id);
 
 	if (fd < 0)
 		return errno == EBUSY &&
@@ -101,66 +95,4 @@ bool ublk_find_user(uint32_t id, bool paused, struct ublk_use *use)
 	return (paused && has_requests(id, use)) || is_claimed(id, use) ||
 	       any_path("/sys/block/loop*/loop/backing_file", is_loop_user, id, use) ||
 	       any_path("/proc/[0-9]*/fd/*", is_opener, id, use);
-}
-
-/* Writes the device's dirty pages back, and leaves the page at `offset` in its cache. */
-static int sync_and_mark(uint32_t id, off_t offset)
-{
-	int fd = open_exclusively(id);
-	char byte;
-
-	if (fd < 0)
-		return -errno;
-	posix_fadvise(fd, 0, 0, POSIX_FADV_RANDOM);
-	int code = fsync(fd) == 0 && pread(fd, &byte, 1, offset) == 1 ? 0 : -EIO;
-	close(fd);
-	return code;
-}
-
-static bool is_mark_gone(int fd, off_t offset)
-{
-	void *page = mmap(nullptr, 1, PROT_NONE, MAP_SHARED, fd, offset);
-	unsigned char cached = 1;
-
-	if (page == MAP_FAILED)
-		return false;
-	bool gone = mincore(page, 1, &cached) == 0 && !(cached & 1);
-	munmap(page, 1);
-	return gone;
-}
-
-/*
- * Proving that a device is unused
- *
- * O_EXCL finds mounts, but the kernel tells nobody of plain openers.  It does empty a device's
- * cache at the last close, however.  So we read a page, close, and open again: if the page is
- * still cached, ours was not the last close.  That sees every namespace, mappings that have
- * outlived their descriptors, and openers of partitions.
- */
-int ublk_claim_unused(uint32_t id, uint64_t size_bytes, struct ublk_use *use)
-{
-	/* Anywhere but the ends, where others are likeliest to write and so evict the page. */
-	uint64_t seed = (uint64_t)getpid();
-	uint64_t inside = size_bytes / 4 + bioq_random_below(&seed, size_bytes / 2);
-	off_t offset = (off_t)round_down(inside, (uint64_t)getpagesize());
-
-	for (int attempt = 0; attempt < PROOF_ATTEMPTS; attempt++) {
-		if (ublk_find_user(id, false, use))
-			return -EBUSY;
-
-		int code = sync_and_mark(id, offset);
-		if (code == -EIO) {
-			set_use(use, "failing to sync or read");
-			return code;
-		}
-
-		int fd = code ? -1 : open_exclusively(id);
-		if (fd >= 0 && is_mark_gone(fd, offset))
-			return fd;
-		if (fd >= 0)
-			close(fd);
-		usleep(PROOF_PAUSE_US);
-	}
-	set_use(use, "open somewhere");
-	return -EBUSY;
 }

@@ -1,4 +1,4 @@
-/* ublk_usage.h - whether anybody is using a ublk device.   */
+/* ublk_usage.h - whether anybody is using a ublk device. */
 #pragma once
 
 #include "os/ublk_control.h"
@@ -12,6 +12,5 @@ struct ublk_use {
  * leaves, and cannot see into other process namespaces. */
 bool ublk_find_user(uint32_t id, bool paused, struct ublk_use *use);
 
-/* Syncs a live device, and proves that nobody has it open.  Returns a descriptor that keeps mounts
- * away, or else -EBUSY or -EIO.  It waits for the drive. */
-[[nodiscard]] int ublk_claim_unused(uint32_t id, uint64_t size_bytes, struct ublk_use *use);
+/* As open(): a descriptor that keeps mounts away. */
+[[nodiscard]] int ublk_open_exclusively(uint32_t id);

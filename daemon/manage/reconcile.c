@@ -125,6 +125,11 @@ static int check_removal(const struct managed_export *mexport, const struct bioq
 
 	if (!code)
 		return 0;
+	if (code == -EINPROGRESS)
+		return bioq_fail(
+			error, code,
+			"cannot tell whether export \"%s\" is in use, since its drive does not answer",
+			export->spec.name);
 	if (!section)
 		return bioq_fail(error, code,
 				 "%s: export \"%s\" is in use and cannot be removed; %s",

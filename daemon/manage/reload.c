@@ -12,8 +12,8 @@
 /* A client that has just left, or udev looking at a device, makes an export seem in use. */
 static constexpr uint64_t IN_USE_GRACE_NS = 500 * NS_PER_MS;
 
-/* A check of a ublk device that takes longer than this counts as "in use". */
-static constexpr uint64_t USAGE_CHECK_TIMEOUT_NS = 2500 * NS_PER_MS;
+/* The check of a ublk device may have to wait for its disk to spin up. */
+static constexpr uint64_t USAGE_CHECK_TIMEOUT_NS = 30 * NS_PER_S;
 
 struct caller {
 	reload_callback *done;

@@ -33,6 +33,11 @@ struct ublk_queue {
 	bool detached;
 	struct loop_task detach_task;
 
+	/* The control thread reads these. */
+	_Atomic uint64_t last_request_ns;
+	atomic_bool written; /* since the last flush was sent */
+	atomic_uint flushes_pending;
+
 	int start_code;
 	sem_t started;
 	sem_t finished;
@@ -128,11 +133,22 @@ static int copy_out(struct io *io)
 	return copied == (ssize_t)io->req.bytes ? 0 : -EIO;
 }
 
+static void note_done(struct ublk_queue *queue, const struct bioq_req *req)
+{
+	atomic_store_explicit(&queue->last_request_ns, queue->loop->now_ns, memory_order_relaxed);
+	if (req->op == BIOQ_OP_FLUSH ? req->error != 0
+				     : bioq_op_modifies(req->op) && !(req->flags & BIOQ_REQ_FUA))
+		atomic_store_explicit(&queue->written, true, memory_order_relaxed);
+	if (req->op == BIOQ_OP_FLUSH)
+		queue->flushes_pending--;
+}
+
 static void done(struct io *io)
 {
 	struct tag *tag = container_of(io, struct tag, io);
 	struct ublk_queue *queue = tag->queue;
 
+	note_done(queue, &io->req);
 	io_release(io);
 	if (!queue->paused || io->req.error != -ECANCELED)
 		commit(tag);
@@ -197,6 +213,10 @@ static void on_request(struct loop_op *command, int result, unsigned cqe_flags)
 		send_command(tag, UBLK_U_IO_COMMIT_AND_FETCH_REQ, error);
 		return;
 	}
+	if (tag->io.req.op == BIOQ_OP_FLUSH) {
+		queue->flushes_pending++;
+		queue->written = false;
+	}
 	queue->inflight++;
 	io_submit(&queue->client, &tag->io);
 }
@@ -235,13 +255,14 @@ static void on_pause(struct message *message)
 	stop(&container_of(message, struct ublk_queue, pause_message)->client);
 }
 
-struct ublk_queue *ublk_queue_create(int fd, unsigned depth)
+struct ublk_queue *ublk_queue_create(int fd, unsigned depth, bool adopted)
 {
 	struct ublk_queue *queue = calloc(1, sizeof(*queue) + depth * sizeof(queue->tags[0]));
 
 	if (!queue)
 		return nullptr;
 	queue->fd = fd;
+	queue->written = adopted; /* its last daemon may have been killed */
 	queue->depth = queue->live_tags = depth;
 	queue->detach_task.run = detach;
 	queue->pause_message.run = on_pause;
@@ -260,6 +281,16 @@ void ublk_queue_attach(struct ublk_queue *queue, struct engine_export *export)
 
 	queue->loop = export->loop;
 	client_attach(&queue->client, &ops, export);
+}
+
+uint64_t ublk_queue_last_request_ns(const struct ublk_queue *queue)
+{
+	return queue->last_request_ns;
+}
+
+bool ublk_queue_needs_flush(const struct ublk_queue *queue)
+{
+	return queue->flushes_pending || queue->written;
 }
 
 static void await(sem_t *event)

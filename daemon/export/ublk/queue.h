@@ -9,10 +9,14 @@
 struct ublk_queue;
 
 /* Takes over `fd`, the device's /dev/ublkcN, unless it returns nullptr. */
-[[nodiscard]] struct ublk_queue *ublk_queue_create(int fd, unsigned depth);
+[[nodiscard]] struct ublk_queue *ublk_queue_create(int fd, unsigned depth, bool adopted);
 
 /* On the main thread: has the drive's thread fetch requests. */
 void ublk_queue_attach(struct ublk_queue *queue, struct engine_export *export);
+
+/* Any thread: when a request last finished, and whether a write may still be in a drive's cache. */
+uint64_t ublk_queue_last_request_ns(const struct ublk_queue *queue);
+bool ublk_queue_needs_flush(const struct ublk_queue *queue);
 
 /* The rest block, and are for the device's control thread. */
 

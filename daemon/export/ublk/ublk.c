@@ -20,7 +20,7 @@
 #include "daemon/export/ublk/attributes.h"
 #include "daemon/export/ublk/queue.h"
 #include "daemon/export/ublk/recovery.h"
-#include "os/ublk_usage.h"
+#include "daemon/export/ublk/unused.h"
 
 /* A mounted device answers at once, and the caller may ask in every iteration of its loop. */
 static constexpr uint64_t USAGE_CHECK_INTERVAL_NS = 100 * NS_PER_MS;
@@ -42,6 +42,7 @@ struct ublk_device {
 	struct ublk_acquired acquired;
 	struct ublk_queue *queue; /* nullptr unless the device is ours */
 	bool started;
+	struct live_device live;
 
 	struct job hold_job;
 	bool holding, wants_hold; /* the main thread's */
@@ -49,7 +50,7 @@ struct ublk_device {
 	struct usage_check {
 		struct job job;
 		bool pending;
-		uint64_t began_ns;
+		uint64_t began_ns, ended_ns;
 		bool used;
 	} usage;
 };
@@ -124,7 +125,7 @@ static int acquire(struct ublk_device *device, struct ublk_control *control,
 			LOG_WARNING,
 			"export \"%s\": bioqd's memory is not locked, so ublk can deadlock when memory is short; give it CAP_IPC_LOCK",
 			device->spec.name);
-	device->queue = ublk_queue_create(acquired->fd, acquired->depth);
+	device->queue = ublk_queue_create(acquired->fd, acquired->depth, acquired->adopted);
 	if (!device->queue) {
 		close(acquired->fd);
 		return bioq_fail(error, -ENOMEM, "out of memory");
@@ -145,6 +146,8 @@ static int start(struct ublk_device *device, struct ublk_control *control, struc
 		return bioq_fail(error, code, "cannot start %s: %s", path.text, strerror(-code));
 
 	device->started = true;
+	device->live.id = acquired->id;
+	device->live.queue = device->queue;
 	if (acquired->adopted)
 		log_line(LOG_INFO, "export \"%s\": resumed %s", device->spec.name, path.text);
 	else
@@ -272,6 +275,8 @@ void ublk_publish(struct export *export, struct completion *completion)
 	device->shared = export->settings.shared;
 	device->drive_online = export->drive->state == DRIVE_ONLINE;
 	device->spec = export->spec;
+	device->live.size_bytes = export->spec.size_bytes;
+	device->live.is_remote = backend_is_remote(export->drive->settings.path);
 	ublk_describe(export, &device->label);
 
 	post_step(device, acquire, on_acquired);
@@ -282,16 +287,16 @@ static void check_usage(struct job *job)
 {
 	struct ublk_device *device = container_of(job, struct ublk_device, usage.job);
 	struct ublk_use use;
-	int claim = ublk_claim_unused(device->acquired.id, device->spec.size_bytes, &use);
 
-	if (claim >= 0)
-		close(claim);
-	device->usage.used = claim < 0;
+	device->usage.used = ublk_prove_unused(&device->live, &use) < 0;
 }
 
 static void on_usage_checked(struct job *job)
 {
-	container_of(job, struct usage_check, job)->pending = false;
+	struct usage_check *check = container_of(job, struct usage_check, job);
+
+	check->pending = false;
+	check->ended_ns = monotonic_ns();
 }
 
 int ublk_check_unused(const struct export *export, uint64_t since_ns)
@@ -306,7 +311,7 @@ int ublk_check_unused(const struct export *export, uint64_t since_ns)
 		return -EINPROGRESS;
 	if (check->began_ns >= since_ns && !check->used)
 		return 0;
-	if (check->began_ns >= since_ns && now_ns - check->began_ns < USAGE_CHECK_INTERVAL_NS)
+	if (check->began_ns >= since_ns && now_ns - check->ended_ns < USAGE_CHECK_INTERVAL_NS)
 		return -EBUSY;
 	*check = (struct usage_check){ .job = { .work = check_usage, .done = on_usage_checked },
 				       .pending = true,
@@ -315,41 +320,35 @@ int ublk_check_unused(const struct export *export, uint64_t since_ns)
 	return -EINPROGRESS;
 }
 
-static void leave_paused(struct ublk_device *device, const char *why)
+/* 0, or else the reason in `use`. */
+static int stop(struct ublk_device *device, struct ublk_control *control, struct ublk_use *use)
 {
-	ublk_queue_pause(device->queue);
-	log_line(LOG_NOTICE, "export \"%s\": %s is %s, so it stays paused until bioqd starts again",
-		 device->spec.name, ublk_block_path(device->acquired.id).text, why);
+	bool keep = device->withdrawal == UBLK_KEEP_IF_USED;
+
+	if (keep && device->started)
+		return ublk_stop_if_unused(control, &device->live, use);
+	*use = (struct ublk_use){ "not resumed" };
+	if (keep && device->acquired.adopted)
+		return -EBUSY;
+	*use = (struct ublk_use){ "refusing to stop" };
+	return ublk_command(control, UBLK_U_CMD_STOP_DEV, device->acquired.id, nullptr, 0);
 }
 
 static int withdraw(struct ublk_device *device, struct ublk_control *control,
 		    struct bioq_error *error)
 {
-	uint32_t id = device->acquired.id;
-	struct ublk_use use = { "not resumed" };
-	int claim = -1;
+	struct ublk_use use;
 
 	if (!device->queue)
 		return 0;
-	if (device->withdrawal == UBLK_KEEP_IF_USED &&
-	    (device->started || device->acquired.adopted)) {
-		if (device->started)
-			claim = ublk_claim_unused(id, device->spec.size_bytes, &use);
-		if (claim < 0) {
-			leave_paused(device, use.text);
-			return 0;
-		}
+	if (stop(device, control, &use) == 0) {
+		ublk_queue_destroy(device->queue);
+		return ublk_remove(control, device->acquired.id, error);
 	}
-
-	int code = ublk_command(control, UBLK_U_CMD_STOP_DEV, id, nullptr, 0);
-	if (claim >= 0)
-		close(claim);
-	if (code) {
-		leave_paused(device, "refusing to stop");
-		return 0;
-	}
-	ublk_queue_destroy(device->queue);
-	return ublk_remove(control, id, error);
+	ublk_queue_pause(device->queue);
+	log_line(LOG_NOTICE, "export \"%s\": %s is %s, so it stays paused until bioqd starts again",
+		 device->spec.name, ublk_block_path(device->acquired.id).text, use.text);
+	return 0;
 }
 
 static void on_withdrawn(struct job *job)
