@@ -142,10 +142,10 @@ struct daemon_status daemon_status(const struct daemon *daemon)
 	const struct drive *drive;
 	struct daemon_status status;
 
-	TAILQ_FOREACH(drive, &daemon->drives, link) {
+	BIOQ_SECTION_FOREACH(section, daemon->config, BIOQ_SCOPE_DRIVE)
 		drives++;
+	TAILQ_FOREACH(drive, &daemon->drives, link)
 		online += drive->state == DRIVE_ONLINE;
-	}
 	TAILQ_FOREACH(export, &daemon->exports, link)
 		exports++;
 	snprintf(status.text, sizeof(status.text), "%u of %u drive%s online, %u export%s", online,

@@ -158,14 +158,17 @@ static void fail_to_start(struct daemon *daemon, const struct bioq_error *error)
 }
 
 /* One bad drive of many is only reported.  With a configuration file, even the only one may appear
- * later. */
+ * later; but not if it could not be given a thread and an io_uring. */
 static bool has_nothing_to_serve(const struct daemon *daemon)
 {
+	const struct bioq_config *config = daemon->config;
 	unsigned wanted = 0;
 
-	if (!daemon->config->file)
+	if (!config->file)
 		return TAILQ_EMPTY(&daemon->exports);
-	BIOQ_SECTION_FOREACH(section, daemon->config, BIOQ_SCOPE_EXPORT)
+	if (TAILQ_EMPTY(&daemon->drives) && !TAILQ_EMPTY(&config->sections[BIOQ_SCOPE_DRIVE]))
+		return true;
+	BIOQ_SECTION_FOREACH(section, config, BIOQ_SCOPE_EXPORT)
 		wanted++;
 	return wanted && daemon->refused_exports >= wanted;
 }
