@@ -38,8 +38,20 @@ static void resume(struct ev_loop *loop, ev_timer *timer, int events)
 	watch(container_of(timer, struct listener, pause), ev_io_start);
 }
 
+static void pause_accepting(struct listener *listener)
+{
+	watch(listener, ev_io_stop);
+	ev_timer_set(&listener->pause, PAUSE_S, 0);
+	ev_timer_start(listener->loop, &listener->pause);
+}
+
+void listeners_defer(struct ev_loop *loop, bool deferred)
+{
+	ev_set_userdata(loop, deferred ? loop : nullptr);
+}
+
 /* Without a descriptor to spare the socket stays readable, and the loop would spin. */
-static void pause_accepting(struct listener *listener, int cause)
+static void await_descriptors(struct listener *listener, int cause)
 {
 	if (!listener->starved)
 		log_line(
@@ -47,15 +59,17 @@ static void pause_accepting(struct listener *listener, int cause)
 			"%s: new connections must wait: %s; raise the limit on open files (LimitNOFILE), or lower max_connections",
 			listener->address, strerror(cause));
 	listener->starved = true;
-	watch(listener, ev_io_stop);
-	ev_timer_set(&listener->pause, PAUSE_S, 0);
-	ev_timer_start(listener->loop, &listener->pause);
+	pause_accepting(listener);
 }
 
 static void accept_waiting(struct ev_loop *loop, ev_io *watcher, int events)
 {
 	struct listener *listener = watcher->data;
 
+	if (ev_userdata(loop)) {
+		pause_accepting(listener);
+		return;
+	}
 	for (unsigned i = 0; i < ACCEPTS_PER_EVENT; i++) {
 		int fd = accept4(watcher->fd, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
@@ -66,7 +80,7 @@ static void accept_waiting(struct ev_loop *loop, ev_io *watcher, int events)
 		if (errno == EAGAIN)
 			listener->starved = false;
 		else if (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM)
-			pause_accepting(listener, errno);
+			await_descriptors(listener, errno);
 		return;
 	}
 }

@@ -25,6 +25,9 @@ struct listener;
 				const struct listen_options *options, struct bioq_error *error);
 void listener_close(struct listener *listener);
 
+/* While deferred, the loop's listeners leave new connections waiting. */
+void listeners_defer(struct ev_loop *loop, bool deferred);
+
 /* Whether listener_open() would fail; no path appears and no connection is taken.  With `ours`,
  * the listener that has the address now will have been closed by then. */
 [[nodiscard]] int listener_check(struct ev_loop *loop, const struct listen_options *options,

@@ -180,6 +180,7 @@ static void become_ready(struct lifecycle *lifecycle)
 	const struct managed_drive *mdrive;
 
 	daemon->phase = DAEMON_RUNNING;
+	listeners_defer(daemon->loop, false);
 	ev_timer_stop(daemon->loop, &lifecycle->progress_timer);
 	TAILQ_FOREACH(mdrive, &daemon->managed_drives, link)
 		TAILQ_FOREACH(mexport, &mdrive->exports, link)
@@ -209,34 +210,47 @@ static bool control_is_optional(const struct bioq_config *config)
 	       bioq_section_origin(config->daemon, control)->source == BIOQ_SOURCE_DEFAULT;
 }
 
-/* The sockets come last: a client that can connect finds the exports ready. */
-static void open_sockets(struct daemon *daemon)
+static int open_control(struct daemon *daemon, struct bioq_error *error)
 {
-	struct bioq_error error, no_control = {};
+	if (control_is_optional(daemon->config) && check_control(daemon, error)) {
+		log_line(LOG_NOTICE, "running without a control socket (see --control): %s",
+			 error->text);
+		*daemon->settings.control = '\0';
+	}
+	return control_start(daemon, error);
+}
+
+/* Whoever sees a socket or a device appear must find the rest ready.  So the sockets come last,
+ * unless there will be a device: then they come first, and their clients wait until the end. */
+static bool sockets_come_first(const struct bioq_config *config)
+{
+	BIOQ_SECTION_FOREACH(section, config, BIOQ_SCOPE_EXPORT)
+		if (section->values.export.via == BIOQ_VIA_UBLK)
+			return true;
+	return false;
+}
+
+static void finish_starting(struct daemon *daemon)
+{
+	struct bioq_error error;
 	struct managed_drive *mdrive;
 
 	managed_drives_stop_waiting(daemon);
 	daemon_sort(daemon);
-	if (!has_nothing_to_serve(daemon) && nbd_server_start(daemon, &error)) {
-		fail_to_start(daemon, &error);
-		return;
+	if (!daemon->nbd) {
+		if (!has_nothing_to_serve(daemon) && nbd_server_start(daemon, &error)) {
+			fail_to_start(daemon, &error);
+			return;
+		}
+		TAILQ_FOREACH(mdrive, &daemon->managed_drives, link)
+			managed_exports_publish_on_nbd(mdrive);
 	}
-	TAILQ_FOREACH(mdrive, &daemon->managed_drives, link)
-		managed_exports_publish_on_nbd(mdrive);
-	if (has_nothing_to_serve(daemon)) {
+	if (has_nothing_to_serve(daemon))
 		fail_to_start(daemon, nullptr);
-		return;
-	}
-	if (control_is_optional(daemon->config) && check_control(daemon, &no_control))
-		*daemon->settings.control = '\0';
-	if (control_start(daemon, &error)) {
+	else if (!daemon->control && open_control(daemon, &error))
 		fail_to_start(daemon, &error);
-		return;
-	}
-	if (!*daemon->settings.control)
-		log_line(LOG_NOTICE, "running without a control socket (see --control): %s",
-			 no_control.text);
-	become_ready(lifecycle_of(daemon));
+	else
+		become_ready(lifecycle_of(daemon));
 }
 
 /* With one drive on the command line, there is nothing to go on with while it spins up. */
@@ -261,7 +275,12 @@ static void start(struct daemon *daemon, struct bioq_config *config)
 		fail_to_start(daemon, &error);
 		return;
 	}
-	daemon_wait(daemon, drives_are_ready, open_sockets);
+	listeners_defer(daemon->loop, true);
+	if (sockets_come_first(config) &&
+	    (nbd_server_start(daemon, &error) || open_control(daemon, &error)))
+		fail_to_start(daemon, &error);
+	else
+		daemon_wait(daemon, drives_are_ready, finish_starting);
 }
 
 static void on_mail(struct ev_loop *loop, ev_io *watcher, int events)
