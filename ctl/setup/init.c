@@ -5,9 +5,12 @@
 #include <errno.h>
 #include <getopt.h>
 #include <glob.h>
+#include <libgen.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 
 #include "ctl/commands.h"
 #include "ctl/setup/obstacles.h"
@@ -17,8 +20,8 @@
 #include "os/identity.h"
 
 static const char usage[] =
-	"usage: bioqctl init [--via ublk|nbd] [--config FILE] DEVICE...\n"
-	"Prints a configuration for the disks or image files, and says what is in the way.\n"
+	"usage: bioqctl init [--via ublk|nbd] [--config FILE] DEVICE|URI...\n"
+	"Prints a configuration for disks, image files or NBD exports, and says what is in the way.\n"
 	"  --via ublk|nbd  how to export them (default: ublk if this kernel has it)\n"
 	"  --config FILE   the configuration that this will be added to\n"
 	"                  (default: " SYSCONFDIR "/bioqd.conf)\n";
@@ -31,12 +34,35 @@ struct new_drive {
 	char name[BIOQ_NAME_SIZE];
 };
 
+static bool is_uri(const char *path)
+{
+	return strncmp(path, "nbd", strlen("nbd")) == 0 && strstr(path, "://");
+}
+
+static bool needs_network(const char *path)
+{
+	struct statfs file_system;
+	struct stat status;
+
+	if (is_uri(path))
+		return true;
+	if (stat(path, &status) == 0 && S_ISBLK(status.st_mode))
+		return sysfs_is_attached_by(status.st_rdev, "/session") || /* iSCSI */
+		       sysfs_is_attached_by(status.st_rdev, "/block/nbd") ||
+		       sysfs_is_attached_by(status.st_rdev, "/block/rbd");
+	return statfs(path, &file_system) == 0 &&
+	       (file_system.f_type == NFS_SUPER_MAGIC || file_system.f_type == SMB2_SUPER_MAGIC ||
+		file_system.f_type == CIFS_SUPER_MAGIC || file_system.f_type == CEPH_SUPER_MAGIC);
+}
+
 static bool shares_storage(const struct new_drive *drive, const char *path)
 {
 	struct disk_text other = disk_name(path);
 	const char *ours = drive->kernel_name.text;
 	struct stat status;
 
+	if (is_uri(drive->given_path))
+		return strcmp(drive->given_path, path) == 0;
 	if (*other.text && *ours)
 		return strcmp(other.text, ours) == 0 ||
 		       strcmp(disk_whole(other.text).text, ours) == 0 ||
@@ -106,7 +132,9 @@ static int choose_path(struct new_drive *drive, struct bioq_error *error)
 {
 	if (*drive->kernel_name.text && find_persistent_path(drive))
 		return 0;
-	if (!realpath(drive->given_path, drive->path))
+	if (is_uri(drive->given_path))
+		strlcpy(drive->path, drive->given_path, sizeof(drive->path));
+	else if (!realpath(drive->given_path, drive->path))
 		return bioq_fail(error, -errno, "%s", strerror(errno));
 	if (!fits_in_config(drive->path))
 		return bioq_fail(
@@ -125,6 +153,14 @@ static bool is_taken(const struct bioq_config *config, const char *name)
 	       bioq_config_find(config, BIOQ_SCOPE_EXPORT, name);
 }
 
+/* The last part of a path, or of a URI that may end in a slash. */
+static struct sysfs_text last_part(const char *path)
+{
+	struct sysfs_text copy = sysfs_path("%s", path);
+
+	return sysfs_path("%s", basename(copy.text));
+}
+
 /* The serial number, or else the file's name, with '_' for what a name may not contain. */
 static void choose_name(const struct bioq_config *config, struct new_drive *drive)
 {
@@ -137,7 +173,7 @@ static void choose_name(const struct bioq_config *config, struct new_drive *driv
 	if (*serial.text)
 		partition = disk_attribute(kernel_name, "partition");
 	snprintf(stem, sizeof(stem), "%.40s%s%.5s",
-		 *serial.text ? serial.text : strrchr(drive->path, '/') + 1,
+		 *serial.text ? serial.text : last_part(drive->path).text,
 		 *partition.text ? "-p" : "", partition.text);
 	for (char *c = stem; *c; c++) {
 		if (!isalnum((unsigned char)*c) && (c == stem || !strchr("-.", *c)))
@@ -150,8 +186,7 @@ static void choose_name(const struct bioq_config *config, struct new_drive *driv
 		snprintf(drive->name, sizeof(drive->name), "%s-%d", stem, copy);
 }
 
-static int examine(const struct bioq_config *config, struct new_drive *drive,
-		   struct bioq_error *error)
+static int examine_local(struct new_drive *drive, struct bioq_error *error)
 {
 	const char *kernel_name = drive->kernel_name.text;
 
@@ -165,7 +200,14 @@ static int examine(const struct bioq_config *config, struct new_drive *drive,
 	if (*kernel_name && disk_holds_system(kernel_name))
 		return bioq_fail(error, -EBUSY,
 				 "it holds the system or swap, which cannot be behind bioqd");
+	return 0;
+}
 
+static int examine(const struct bioq_config *config, struct new_drive *drive,
+		   struct bioq_error *error)
+{
+	if (!is_uri(drive->given_path) && examine_local(drive, error))
+		return -EINVAL;
 	BIOQ_SECTION_FOREACH(other, config, BIOQ_SCOPE_DRIVE) {
 		if (shares_storage(drive, other->values.drive.path))
 			return bioq_fail(error, -EEXIST, "it is already drive \"%s\"", other->name);
@@ -181,7 +223,8 @@ static int add_drive(struct bioq_config *config, const char *path, struct bioq_e
 	if (code < 0)
 		return code;
 	choose_name(config, &drive);
-	report_obstacles(path, drive.kernel_name.text);
+	if (!is_uri(path))
+		report_obstacles(path, drive.kernel_name.text);
 
 	struct bioq_section *section = bioq_config_add(config, BIOQ_SCOPE_DRIVE, drive.name);
 	if (!section)
@@ -196,6 +239,11 @@ static void print_sections(const struct bioq_section *drive, const char *via)
 
 	printf("\n[drive %s]\npath = %s%s%s\n", drive->name, quote, path, quote);
 	printf("\n[export %s]\ndrive = %s\nvia = %s\n", drive->name, drive->name, via);
+	if (!needs_network(path))
+		return;
+	printf("# In /etc/fstab and /etc/crypttab, whatever is on this export needs _netdev.\n");
+	warnx("%s is reached over the network, so give whatever is on it the option _netdev in /etc/fstab, or the boot will wait for it in vain and the shutdown will lose data",
+	      path);
 }
 
 /* Prints nothing unless every disk is accepted, since the output is appended to a file. */

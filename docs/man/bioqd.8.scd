@@ -61,8 +61,8 @@ is doing and changes its settings.
 
 # SYSTEMD AND UDEV
 
-*bioqd.service* starts before local file systems are mounted, so an export needs no
-options in _/etc/fstab_. Restarting it unmounts nothing. At shutdown it runs until the
+*bioqd.service* starts before local file systems are mounted, so an export of a local
+disk needs no options in _/etc/fstab_. One of a remote drive needs *\_netdev*. Restarting it unmounts nothing. At shutdown it runs until the
 power goes off if an array or a pool is still on an export.
 
 *bioqd-control.socket* and *bioqd-nbd.socket* keep the sockets open through a

@@ -112,3 +112,14 @@ def test_udev_leaves_a_disk_alone_while_it_is_mounted(tmp_path, config, disk):
     with mounted(disk, tmp_path / "mnt"):
         assert udev_properties(config, disk) == {}
     assert udev_properties(config, disk)["BIOQ_BACKING"] == "bay1"
+
+
+def test_a_remote_drive_comes_with_the_option_that_fstab_needs(tmp_path, config):
+    (tmp_path / "server").mkdir()
+    with Daemon.for_drive(tmp_path / "server", "emulated:ssd,size=64M") as server:
+        done = init(config, "--via=nbd", server.uri(), sparse_file(tmp_path / "near", MIB))
+        assert done.stdout.count("_netdev") == done.stderr.count("_netdev") == 1
+        with Daemon.for_config(tmp_path, done.stdout) as daemon:
+            assert int(run("nbdinfo", "--size", daemon.uri("nbd")).stdout) == 64 * MIB
+    config.write_text(done.stdout)
+    assert 'it is already drive "nbd"' in init(config, server.uri(), status=1).stderr
