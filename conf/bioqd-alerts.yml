@@ -2,6 +2,17 @@
 groups:
   - name: bioqd
     rules:
+      # Whatever the scrape job is called.  It ends a week after the daemon was last seen.
+      - alert: BioqdDown
+        expr: |
+          max without (version) (max_over_time(bioqd_build_info[7d]))
+            unless max without (version) (bioqd_build_info)
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: bioqd on {{ $labels.instance }} does not answer, so its exports may be paused.
+
       - alert: BioqdDriveDown
         expr: bioqd_drive_up == 0
         for: 1m

@@ -123,3 +123,21 @@ def test_passed_sockets_are_used_and_outlive_the_daemon(tmp_path):
                     process.terminate()
             assert process.returncode == 0
             assert (tmp_path / "nbd").group() == (tmp_path / "control").group() == "disk"
+
+
+@pytest.mark.skipif(not shutil.which("promtool"), reason="promtool is in Debian's prometheus")
+def test_an_alert_fires_for_a_dead_daemon_but_not_for_an_upgraded_one(tmp_path):
+    def series(instance, version, values):
+        return {"series": f'bioqd_build_info{{instance="{instance}",version="{version}"}}',
+                "values": values}
+
+    (tmp_path / "test.yml").write_text(json.dumps({
+        "rule_files": [str(SOURCE / "conf/bioqd-alerts.yml")],
+        "tests": [{
+            "interval": "1m",
+            "input_series": [series("dead", 1, "1 1 stale"), series("upgraded", 1, "1 1 stale"),
+                             series("upgraded", 2, "_ _ 1x60")],
+            "promql_expr_test": [{
+                "expr": 'count by (instance) (ALERTS{alertstate="firing"})', "eval_time": "30m",
+                "exp_samples": [{"labels": '{instance="dead"}', "value": 1}]}]}]}))
+    run("promtool", "test", "rules", tmp_path / "test.yml")
