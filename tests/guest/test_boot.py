@@ -1,5 +1,7 @@
 """Boots and shutdowns with bioqd under md, LVM and btrfs, and with things going wrong."""
 
+import re
+
 import pytest
 from debian_machine import Debian, assert_clean_ext4
 from harness import run
@@ -32,6 +34,21 @@ path = emulated:nearline
 [export model]
 drive = model
 allow = web
+"""
+
+# Stands for the network and the server beyond it: both come late, and go early.
+LATE_NETWORK = """
+[Unit]
+Wants=network.target
+Before=network.target network-online.target
+[Service]
+Type=forking
+ExecStartPre=sleep 15
+ExecStart=qemu-nbd --fork --persistent --bind=127.0.0.1 --port=10810 -x far -f raw {disk}
+KillSignal=SIGKILL
+SuccessExitStatus=SIGKILL
+[Install]
+WantedBy=network-online.target
 """
 
 
@@ -222,6 +239,27 @@ def test_confined_daemon_serves_every_kind_of_drive_and_socket(machine):
     inner = machine.out / "inner.img"
     run("/sbin/debugfs", "-R", f"dump disk {inner}", machine.disks[0])
     assert_clean_ext4(inner)
+
+
+def test_a_remote_drive_is_mounted_after_the_network_and_unmounted_before(machine):
+    """Follows docs/systemd.md."""
+    notes = machine.run(f"""
+        mkfs.ext4 -q {machine.by_id(0)}; mkdir /srv/far
+        echo '{LATE_NETWORK.format(disk=machine.by_id(0))}' >/etc/systemd/system/late.service
+        systemctl enable late
+        bioqctl init nbd://127.0.0.1:10810/far >>/etc/bioqd.conf
+        echo '/dev/bioq/far /srv/far ext4 _netdev 0 2' >>/etc/fstab""").stderr
+    assert "_netdev" in notes
+    machine.reboot()
+    machine.assert_healthy()
+    assert machine.output("findmnt -no SOURCE /srv/far") == "/dev/ublkb0"
+
+    machine.run("echo precious >/srv/far/unsynced")
+    console = machine.power_off()
+    print(console)
+    assert re.search(r"Unmounted.*srv-far.*Stopped \S*bioqd\.service", console, re.DOTALL), console
+    assert_clean_ext4(machine.disks[0])
+    assert run("/sbin/debugfs", "-R", "cat unsynced", machine.disks[0]).stdout == "precious\n"
 
 
 def test_make_install_takes_a_mounted_disk_and_gives_it_back(tmp_path):

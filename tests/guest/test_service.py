@@ -6,6 +6,7 @@ The tests share the machine, and the last one powers it off.
 import re
 
 import pytest
+from block import Background
 from debian_machine import Debian, assert_clean_ext4
 from harness import MIB, SOURCE, run
 from shipped import assert_hardened, debian_package, extract, qemu_disk_options, released_package
@@ -79,6 +80,34 @@ def test_security_score_is_the_one_in_the_manual(machine):
     verdict = machine.output("systemd-analyze security bioqd.service | tail -n 1")
     score = re.search(r"\d+\.\d \w+", verdict)[0]
     assert f"**{score}**" in (SOURCE / "docs/systemd.md").read_text()
+
+
+def test_a_udev_rule_does_not_put_a_scheduler_back(machine):
+    disk = f"/sys/block/$(basename $(realpath {machine.by_id(0)}))"
+    machine.run(f"""
+        modprobe bfq; mkdir -p /run/udev/rules.d
+        echo 'SUBSYSTEM=="block", ATTR{{queue/rotational}}=="1", ATTR{{queue/scheduler}}="bfq"' \\
+            >/run/udev/rules.d/99-bfq.rules
+        udevadm control --reload; udevadm trigger --settle {disk} /dev/ublkb0 /dev/vda
+        rm /run/udev/rules.d/99-bfq.rules; udevadm control --reload
+        grep -qF '[bfq]' /sys/block/vda/queue/scheduler
+        wait_until grep -qF '[none]' {disk}/queue/scheduler
+        wait_until grep -qF '[none]' /sys/block/ublkb0/queue/scheduler
+        wait_until grep -qx 1023 /sys/block/ublkb0/queue/nr_requests""", timeout=120)
+
+
+def test_suspend_and_resume_under_load(machine):
+    """pm_test makes the kernel turn back once it has frozen everything."""
+    machine.run("""
+        echo freezer >/sys/power/pm_test; echo 1 >/sys/module/suspend/parameters/pm_test_delay
+        bioqctl set DISK0 max_iops=200""")
+    with verified_load(machine, "/srv/data/load", "/dev/ublkb0"):
+        reader = Background(machine, """
+            until [ -e stop ]; do dd if=/dev/ublkb0 of=/dev/null iflag=direct count=400; done""")
+        machine.run("systemctl start systemd-suspend.service; bioqctl set DISK0 max_iops=0")
+        reader.succeed()
+    assert machine.output("cd /sys/power/suspend_stats; cat success fail").split() == ["1", "0"]
+    machine.run("! grep -rx 1 --include=cgroup.freeze /sys/fs/cgroup")
 
 
 def wait_for_new_daemon(machine, old_pid):

@@ -10,7 +10,8 @@ from pathlib import Path
 import nbd
 import pytest
 from drives import mounted, refusal, tmpfs
-from harness import MIB, Daemon, loop_device, run, sparse_file
+from harness import BIOQD, MIB, PATIENCE_S, Daemon, loop_device, run, sparse_file, write_config
+from serving import whole
 
 
 @pytest.fixture
@@ -92,6 +93,11 @@ def test_forbidden_io_uring_is_explained(tmp_path, image):
     line = refusal(tmp_path, image, "/usr/bin/python3", "-c", FORBID_IO_URING)
     assert "seccomp" in line and "io_uring_disabled" in line
 
+    config = write_config(tmp_path, whole("a", image))
+    done = run("/usr/bin/python3", "-c", FORBID_IO_URING, BIOQD, "--config", config, status=1,
+               timeout=PATIENCE_S)
+    assert "io_uring_disabled" in done.stderr and "ready" not in done.stderr
+
 
 def test_what_cannot_be_written_is_served_read_only(tmp_path):
     with tmpfs(tmp_path / "mnt", MIB) as folder:
@@ -120,12 +126,14 @@ def test_the_kernels_scheduler_is_off_while_held(tmp_path, image, crash):
         setting = Path("/sys/block", Path(device).name, "queue/scheduler")
         before = re.search(r"\[(.*)]", setting.read_text())[1]
         setting.write_text("mq-deadline")
+        merging = setting.with_name("nomerges")
+        merging_before = merging.read_text()
         try:
             with Daemon.for_drive(tmp_path, device) as daemon:
                 if crash:
                     daemon.kill()
                     daemon.start()
-                assert "[none]" in setting.read_text()
-            assert "[mq-deadline]" in setting.read_text()
+                assert "[none]" in setting.read_text() and merging.read_text() == "2\n"
+            assert "[mq-deadline]" in setting.read_text() and merging.read_text() == merging_before
         finally:
             setting.write_text(before)

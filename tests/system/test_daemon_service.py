@@ -1,7 +1,9 @@
 """What bioqd tells systemd and takes from it, with the test in systemd's place."""
 
 import ctypes
+import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -10,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from drives import Nbdkit
-from harness import BIOQCTL, BIOQD, MIB, PATIENCE_S, Daemon, run, wait_until, write_config
+from harness import BIOQCTL, BIOQD, MIB, PATIENCE_S, SOURCE, Daemon, run, wait_until, write_config
 from serving import connected, whole
 
 PTRACE_DETACH, PTRACE_SEIZE, PTRACE_INTERRUPT = 17, 0x4206, 0x4207
