@@ -1,7 +1,6 @@
 #include "os/disk.h"
 
 #include <bsd/string.h>
-#include <glob.h>
 #include <libgen.h>
 #include <mntent.h>
 #include <stdio.h>
@@ -64,14 +63,12 @@ uint64_t disk_sequence(const char *path)
 
 bool disk_is_attached(uint64_t diskseq)
 {
-	glob_t files = {};
-	bool found = false;
+	GLOB(files, "/sys/block/*/diskseq");
 
-	glob("/sys/block/*/diskseq", GLOB_NOSORT, nullptr, &files);
 	for (size_t i = 0; i < files.gl_pathc && diskseq; i++)
-		found |= sysfs_read_number(AT_FDCWD, files.gl_pathv[i], 0) == diskseq;
-	globfree(&files);
-	return found;
+		if (sysfs_read_number(AT_FDCWD, files.gl_pathv[i], 0) == diskseq)
+			return true;
+	return false;
 }
 
 struct sysfs_text disk_serial(const char *name)
@@ -89,14 +86,11 @@ struct sysfs_text disk_serial(const char *name)
 /* Visits the block devices that match `pattern` in the device's folder.  False if there is none. */
 static bool visit_matches(const char *name, const char *pattern, disk_visitor *visit, void *context)
 {
-	glob_t matches;
+	GLOB(matches, sysfs_path(SYS_BLOCK "/%s/%s", name, pattern).text);
 
-	if (glob(sysfs_path(SYS_BLOCK "/%s/%s", name, pattern).text, 0, nullptr, &matches) != 0)
-		return false;
 	for (size_t i = 0; i < matches.gl_pathc; i++)
 		visit(context, resolved_basename(matches.gl_pathv[i]).text);
-	globfree(&matches);
-	return true;
+	return matches.gl_pathc > 0;
 }
 
 void disk_visit_partitions(const char *name, disk_visitor *visit, void *context)
@@ -129,16 +123,10 @@ void disk_visit_leaves(dev_t number, disk_visitor *visit, void *context)
 /* A btrfs on several devices names only one of them as its source. */
 static bool share_btrfs(const char *name, const char *other)
 {
-	glob_t matches;
+	GLOB(matches, sysfs_path("/sys/fs/btrfs/*/devices/%s", name).text);
 
-	if (glob(sysfs_path("/sys/fs/btrfs/*/devices/%s", name).text, 0, nullptr, &matches) != 0)
-		return false;
-
-	bool shared =
-		access(sysfs_path("%s/%s", dirname(matches.gl_pathv[0]), other).text, F_OK) == 0;
-
-	globfree(&matches);
-	return shared;
+	return matches.gl_pathc &&
+	       access(sysfs_path("%s/%s", dirname(matches.gl_pathv[0]), other).text, F_OK) == 0;
 }
 
 static bool is_source_of(const char *name, const struct mntent *mount)

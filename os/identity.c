@@ -1,13 +1,11 @@
 #include "os/identity.h"
 
 #include <bsd/string.h>
-#include <glob.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
-#include <unistd.h>
 
 static constexpr size_t DISK_NAME_SIZE = 216;
 
@@ -31,22 +29,20 @@ bool file_identify(int fd, const char *path, char *identity, size_t size)
 static bool has_twin(const struct sysfs_block *block, const char *source, const char *name)
 {
 	uint64_t diskseq = sysfs_read_number(block->disk_dir, "diskseq", 0);
-	glob_t disks = {};
-	bool found = false;
+	GLOB(disks, "/sys/block/*");
 
-	glob("/sys/block/*", GLOB_NOSORT, nullptr, &disks);
-	for (size_t i = 0; i < disks.gl_pathc && !found; i++) {
-		int dir = open(disks.gl_pathv[i], O_PATH | O_CLOEXEC);
+	for (size_t i = 0; i < disks.gl_pathc; i++) {
+		const char *disk = disks.gl_pathv[i];
 
 		/* A hidden disk is one of the paths to an NVMe namespace. */
-		found = sysfs_read_number(dir, "diskseq", diskseq) != diskseq &&
-			!sysfs_read_number(dir, "hidden", 0) &&
-			strcmp(sysfs_read(dir, source).text, name) == 0;
-		if (dir >= 0)
-			close(dir);
+		if (sysfs_read_number(AT_FDCWD, sysfs_path("%s/diskseq", disk).text, diskseq) !=
+			    diskseq &&
+		    !sysfs_read_number(AT_FDCWD, sysfs_path("%s/hidden", disk).text, 0) &&
+		    strcmp(sysfs_read(AT_FDCWD, sysfs_path("%s/%s", disk, source).text).text,
+			   name) == 0)
+			return true;
 	}
-	globfree(&disks);
-	return found;
+	return false;
 }
 
 static enum wwid_trust judge_name(const struct sysfs_block *block, dev_t number, const char *source,

@@ -87,6 +87,14 @@ int sysfs_write(int dir, const char *path, const char *value)
 	return code;
 }
 
+glob_t sysfs_glob(const char *pattern)
+{
+	glob_t paths = {};
+
+	glob(pattern, 0, nullptr, &paths);
+	return paths;
+}
+
 struct sysfs_block sysfs_block_open(dev_t number)
 {
 	constexpr int flags = O_PATH | O_DIRECTORY | O_CLOEXEC;

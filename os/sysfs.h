@@ -5,6 +5,7 @@
 #pragma once
 
 #include <fcntl.h>
+#include <glob.h>
 #include <limits.h>
 #include <sys/types.h>
 
@@ -40,6 +41,12 @@ uint64_t sysfs_read_number(int dir, const char *path, uint64_t fallback);
 
 /* Returns 0 or a negative errno. */
 [[nodiscard]] int sysfs_write(int dir, const char *path, const char *value);
+
+/* The paths that match a pattern, in order; none if it fails. */
+glob_t sysfs_glob(const char *pattern);
+
+/* Declares `paths`, which is freed at the end of its scope. */
+#define GLOB(paths, pattern) [[gnu::cleanup(globfree)]] glob_t paths = sysfs_glob(pattern)
 
 /* An open block device's folders.  Both are -1 if it has none. */
 struct sysfs_block {

@@ -1,7 +1,6 @@
 #include "os/ublk_usage.h"
 
 #include <fcntl.h>
-#include <glob.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -70,29 +69,22 @@ static bool is_opener(const char *descriptor, uint32_t id, struct ublk_use *use)
 	return true;
 }
 
-static bool is_loop_user(const char *backing_file, uint32_t id, struct ublk_use *use)
+static bool has_opener(uint32_t id, struct ublk_use *use)
 {
-	return names_device(sysfs_read(AT_FDCWD, backing_file).text, id) &&
-	       set_use(use, "under a loop device");
-}
+	GLOB(loops, "/sys/block/loop*/loop/backing_file");
+	GLOB(descriptors, "/proc/[0-9]*/fd/*");
 
-static bool any_path(const char *pattern, bool (*test)(const char *, uint32_t, struct ublk_use *),
-		     uint32_t id, struct ublk_use *use)
-{
-	glob_t paths = {};
-	bool found = false;
-
-	if (glob(pattern, GLOB_NOSORT, nullptr, &paths) == 0)
-		for (size_t i = 0; i < paths.gl_pathc && !found; i++)
-			found = test(paths.gl_pathv[i], id, use);
-	globfree(&paths);
-	return found;
+	for (size_t i = 0; i < loops.gl_pathc; i++)
+		if (names_device(sysfs_read(AT_FDCWD, loops.gl_pathv[i]).text, id))
+			return set_use(use, "under a loop device");
+	for (size_t i = 0; i < descriptors.gl_pathc; i++)
+		if (is_opener(descriptors.gl_pathv[i], id, use))
+			return true;
+	return false;
 }
 
 bool ublk_find_user(uint32_t id, bool paused, struct ublk_use *use)
 {
 	/* Whoever waits on a paused device may hold the lock that opening it takes. */
-	return (paused && has_requests(id, use)) || is_claimed(id, use) ||
-	       any_path("/sys/block/loop*/loop/backing_file", is_loop_user, id, use) ||
-	       any_path("/proc/[0-9]*/fd/*", is_opener, id, use);
+	return (paused && has_requests(id, use)) || is_claimed(id, use) || has_opener(id, use);
 }

@@ -4,7 +4,6 @@
 #include <err.h>
 #include <errno.h>
 #include <getopt.h>
-#include <glob.h>
 #include <libgen.h>
 #include <linux/magic.h>
 #include <stdio.h>
@@ -83,17 +82,12 @@ static bool has_twin(const struct new_drive *drive)
 
 static bool find_link(struct new_drive *drive, const char *pattern)
 {
-	glob_t links = {};
-	bool found = false;
+	GLOB(links, pattern);
 
-	glob(pattern, 0, nullptr, &links);
-	for (size_t i = 0; i < links.gl_pathc && !found; i++) {
-		found = strcmp(disk_name(links.gl_pathv[i]).text, drive->kernel_name.text) == 0;
-		if (found)
-			strlcpy(drive->path, links.gl_pathv[i], sizeof(drive->path));
-	}
-	globfree(&links);
-	return found;
+	for (size_t i = 0; i < links.gl_pathc; i++)
+		if (strcmp(disk_name(links.gl_pathv[i]).text, drive->kernel_name.text) == 0)
+			return strlcpy(drive->path, links.gl_pathv[i], sizeof(drive->path)) > 0;
+	return false;
 }
 
 /* Prefers the names that show the model and serial number, as the disk's label does. */

@@ -4,8 +4,6 @@
 #include <err.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -90,30 +88,17 @@ void report_obstacles(const char *path, const char *name)
 		warnx("%s calls itself solid-state; bioqd helps only disks that seek", path);
 }
 
-static bool lists_ublk(const char *release)
-{
-	char *line = nullptr;
-	size_t capacity = 0;
-	bool found = false;
-
-	FILE *file = fopen(sysfs_path("/lib/modules/%s/modules.dep", release).text, "re");
-	if (!file)
-		return false;
-	while (!found && getline(&line, &capacity, file) > 0)
-		found = strstr(line, "/ublk_drv.ko") != nullptr;
-	free(line);
-	fclose(file);
-	return found;
-}
-
 /* Asking the driver would mean loading it, as root.  This command changes nothing. */
 bool check_kernel_for_ublk(void)
 {
 	struct utsname kernel = { .release = "" };
 
 	uname(&kernel);
+	GLOB(module,
+	     sysfs_path("/lib/modules/%s/kernel/drivers/block/ublk_drv.ko*", kernel.release).text);
+
 	if (strverscmp(kernel.release, UBLK_FIRST_KERNEL) >= 0 &&
-	    (access("/sys/class/misc/ublk-control", F_OK) == 0 || lists_ublk(kernel.release)))
+	    (access("/sys/class/misc/ublk-control", F_OK) == 0 || module.gl_pathc))
 		return true;
 	warnx("this kernel (%s) has no usable ublk, so exports are for NBD clients; block devices need Linux " UBLK_FIRST_KERNEL
 	      " or later with ublk_drv (Debian 12: linux-image-6.12-amd64)",
