@@ -21,13 +21,12 @@ static int refuse_open(int code, struct bioq_error *error)
 
 static int check_features(struct ublk_control *control, struct bioq_error *error)
 {
-	uint64_t features = 0;
 	struct utsname system;
 
 	/* A driver too old for this command has none of the features. */
-	ublk_command(control, UBLK_U_CMD_GET_FEATURES, UBLK_NO_DEVICE, &features, sizeof(features));
-	control->features = features;
-	if ((features & UBLK_NEEDED_FEATURES) == UBLK_NEEDED_FEATURES)
+	ublk_command(control, UBLK_U_CMD_GET_FEATURES, UBLK_NO_DEVICE, &control->features,
+		     sizeof(control->features));
+	if ((control->features & UBLK_NEEDED_FEATURES) == UBLK_NEEDED_FEATURES)
 		return 0;
 	uname(&system);
 	return bioq_fail(error, -EOPNOTSUPP,
@@ -37,7 +36,7 @@ static int check_features(struct ublk_control *control, struct bioq_error *error
 
 int ublk_control_open(struct ublk_control *control, struct bioq_error *error)
 {
-	control->fd = open(CONTROL_PATH, O_RDWR | O_CLOEXEC);
+	*control = (struct ublk_control){ .fd = open(CONTROL_PATH, O_RDWR | O_CLOEXEC) };
 	if (control->fd < 0)
 		return refuse_open(-errno, error);
 
@@ -63,10 +62,17 @@ void ublk_control_close(struct ublk_control *control)
 
 /* The limit ends only waits that the driver lets be interrupted: for a queue that never fetched,
  * or for the last user of a deleted device.  A wait for the drive has no limit. */
-static int send_command(struct ublk_control *control, uint32_t opcode,
-			const struct ublksrv_ctrl_cmd *command, long long limit_s)
+int ublk_command(struct ublk_control *control, uint32_t opcode, uint32_t id, void *buffer,
+		 size_t bytes)
 {
-	struct __kernel_timespec limit = { .tv_sec = limit_s };
+	const struct ublksrv_ctrl_cmd command = {
+		.dev_id = id,
+		.queue_id = UINT16_MAX,
+		.len = (uint16_t)bytes,
+		.addr = (uintptr_t)buffer,
+		.data = { (uint64_t)getpid() },
+	};
+	struct __kernel_timespec limit = { .tv_sec = opcode == UBLK_U_CMD_DEL_DEV ? 1 : 60 };
 	struct io_uring_sqe *sqe = io_uring_get_sqe(&control->ring);
 	struct io_uring_cqe *cqe;
 	int result;
@@ -79,7 +85,7 @@ static int send_command(struct ublk_control *control, uint32_t opcode,
 	sqe->fd = control->fd;
 	sqe->cmd_op = opcode;
 	sqe->user_data = opcode;
-	memcpy((char *)sqe + offsetof(struct io_uring_sqe, cmd), command, sizeof(*command));
+	memcpy((char *)sqe + offsetof(struct io_uring_sqe, cmd), &command, sizeof(command));
 
 	sqe = io_uring_get_sqe(&control->ring);
 	io_uring_prep_link_timeout(sqe, &limit, 0);
@@ -97,20 +103,6 @@ static int send_command(struct ublk_control *control, uint32_t opcode,
 	return result; /* NOLINT(*.StackAddressEscape): the timeout has completed */
 }
 
-int ublk_command(struct ublk_control *control, uint32_t opcode, uint32_t id, void *buffer,
-		 size_t bytes)
-{
-	const struct ublksrv_ctrl_cmd command = {
-		.dev_id = id,
-		.queue_id = UINT16_MAX,
-		.len = (uint16_t)bytes,
-		.addr = (uintptr_t)buffer,
-		.data = { (uint64_t)getpid() },
-	};
-
-	return send_command(control, opcode, &command, opcode == UBLK_U_CMD_DEL_DEV ? 1 : 60);
-}
-
 int ublk_add(struct ublk_control *control, struct ublksrv_ctrl_dev_info *info,
 	     struct bioq_error *error)
 {
@@ -125,20 +117,5 @@ int ublk_add(struct ublk_control *control, struct ublksrv_ctrl_dev_info *info,
 			"the kernel's limit of ublk devices is reached; remove those that \"bioqctl devices\" shows paused, or raise ublks_max, a parameter of the ublk_drv module");
 	if (code)
 		return bioq_fail(error, code, "cannot add a ublk device: %s", strerror(-code));
-	return 0;
-}
-
-int ublk_delete(struct ublk_control *control, uint32_t id, struct bioq_error *error)
-{
-	/* Deleting would stop it too, but under a lock that every other device needs. */
-	int code = ublk_command(control, UBLK_U_CMD_STOP_DEV, id, nullptr, 0);
-
-	if (!code)
-		code = ublk_command(control, UBLK_U_CMD_DEL_DEV, id, nullptr, 0);
-
-	/* After -EINTR it is gone, and only its number is taken until the last user lets go. */
-	if (code && code != -EINTR && code != -ENODEV)
-		return bioq_fail(error, code, "cannot remove %s: %s", ublk_block_path(id).text,
-				 strerror(-code));
 	return 0;
 }

@@ -68,9 +68,6 @@ int ublk_command(struct ublk_control *control, uint32_t opcode, uint32_t id, voi
 [[nodiscard]] int ublk_add(struct ublk_control *control, struct ublksrv_ctrl_dev_info *info,
 			   struct bioq_error *error);
 
-/* Fails the I/O of a device that nobody serves, dirty pages included, and deletes it. */
-int ublk_delete(struct ublk_control *control, uint32_t id, struct bioq_error *error);
-
 static inline struct sysfs_text ublk_block_path(uint32_t id)
 {
 	return sysfs_path("/dev/ublkb%u", id);

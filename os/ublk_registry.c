@@ -146,5 +146,14 @@ int ublk_remove(struct ublk_control *control, uint32_t id, struct bioq_error *er
 {
 	/* First, since the number may be another device's as soon as this one is deleted. */
 	unlink(label_path(id).text);
-	return ublk_delete(control, id, error);
+
+	/* Deleting would stop it too, but under a lock that every other device needs. */
+	int code = ublk_command(control, UBLK_U_CMD_STOP_DEV, id, nullptr, 0)
+			   ?: ublk_command(control, UBLK_U_CMD_DEL_DEV, id, nullptr, 0);
+
+	/* After -EINTR it is gone, and only its number is taken until the last user lets go. */
+	if (code && code != -EINTR && code != -ENODEV)
+		return bioq_fail(error, code, "cannot remove %s: %s", ublk_block_path(id).text,
+				 strerror(-code));
+	return 0;
 }

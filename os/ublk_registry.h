@@ -49,5 +49,5 @@ struct ublk_list {
 [[nodiscard]] int ublk_list(struct ublk_control *control, struct ublk_list *list,
 			    struct bioq_error *error);
 
-/* ublk_delete(), and the label with it. */
+/* Fails the I/O of a device that nobody serves, dirty pages included, and deletes it. */
 int ublk_remove(struct ublk_control *control, uint32_t id, struct bioq_error *error);

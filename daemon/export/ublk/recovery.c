@@ -113,7 +113,8 @@ static bool clashes(const struct ublk_entry *entry, const struct ublk_label *wan
 		(struct range){ theirs.start_bytes + old->offset_bytes, old->size_bytes },
 		(struct range){ ours.start_bytes + wanted->offset_bytes, wanted->size_bytes });
 
-	if (strcmp(theirs.identity, ours.identity) != 0 || !is_same_disk(entry, wanted))
+	if (!*ours.identity || strcmp(theirs.identity, ours.identity) != 0 ||
+	    !is_same_disk(entry, wanted))
 		return false;
 	return (strcmp(old->export, wanted->export) == 0 &&
 		strcmp(old->identity, wanted->identity) == 0) ||
@@ -137,18 +138,6 @@ static int refuse_clash(const struct ublk_list *list, const struct ublk_label *w
 				old->read_only ? "read-only" : "writable", path.text);
 	}
 	return 0;
-}
-
-int ublk_fail_orphan(struct ublk_control *control, const struct ublk_label *label,
-		     struct bioq_error *error)
-{
-	struct ublk_list list = {};
-	int code = ublk_list(control, &list, error);
-
-	for (size_t i = 0; i < list.count && !code; i++)
-		code = fail_if_orphan(control, &list.entries[i], label, error);
-	free(list.entries);
-	return code;
 }
 
 int ublk_refuse_clash(struct ublk_control *control, const struct ublk_label *label, bool shared,
@@ -260,13 +249,13 @@ int ublk_acquire(struct ublk_control *control, const struct export_spec *export,
 				ublk_block_path(info->dev_id).text,
 				ublk_block_path(info->dev_id).text);
 	}
+	if (!code && match.dev_id == UBLK_NO_DEVICE)
+		code = refuse_clash(&list, label, shared, error);
+	for (size_t i = 0; i < list.count && !code && match.dev_id == UBLK_NO_DEVICE; i++)
+		code = fail_if_orphan(control, &list.entries[i], label, error);
 	free(list.entries);
-	if (code)
+	if (code || !*label->identity)
 		return code;
-	if (match.dev_id != UBLK_NO_DEVICE)
-		return adopt(control, &match, label, acquired, error);
-	code = ublk_refuse_clash(control, label, shared, error);
-	if (!code)
-		code = ublk_fail_orphan(control, label, error);
-	return code ? code : add(control, export, label, acquired, error);
+	return match.dev_id != UBLK_NO_DEVICE ? adopt(control, &match, label, acquired, error)
+					      : add(control, export, label, acquired, error);
 }

@@ -12,7 +12,8 @@ struct ublk_acquired {
 	bool adopted;
 };
 
-/* `label` describes `export`.  A `shared` export may overlap those of paused devices. */
+/* `label` describes `export`.  A `shared` export may overlap those of paused devices.  A label
+ * with no identity is of a drive that is gone: it gets no device, and its paused one fails. */
 [[nodiscard]] int ublk_acquire(struct ublk_control *control, const struct export_spec *export,
 			       const struct ublk_label *label, bool shared,
 			       struct ublk_acquired *acquired, struct bioq_error *error);
@@ -20,7 +21,3 @@ struct ublk_acquired {
 /* For an export that gets no device: -EEXIST if one would resume on top of what it writes. */
 [[nodiscard]] int ublk_refuse_clash(struct ublk_control *control, const struct ublk_label *label,
 				    bool shared, struct bioq_error *error);
-
-/* For an export whose drive is gone: fails the I/O of its paused device, if there is one. */
-[[nodiscard]] int ublk_fail_orphan(struct ublk_control *control, const struct ublk_label *label,
-				   struct bioq_error *error);

@@ -30,7 +30,6 @@ struct ublk_device {
 	struct export_spec spec;
 	struct ublk_label label;
 	bool shared;
-	bool drive_online;
 	struct worker thread;
 
 	struct job job;
@@ -109,16 +108,11 @@ static int acquire(struct ublk_device *device, struct ublk_control *control,
 		   struct bioq_error *error)
 {
 	struct ublk_acquired *acquired = &device->acquired;
+	int code = check_io_flusher(error)
+			   ?: ublk_acquire(control, &device->spec, &device->label, device->shared,
+					   acquired, error);
 
-	if (!device->drive_online)
-		return ublk_fail_orphan(control, &device->label, error);
-
-	int code = check_io_flusher(error);
-
-	if (!code)
-		code = ublk_acquire(control, &device->spec, &device->label, device->shared,
-				    acquired, error);
-	if (code)
+	if (code || !*device->label.identity)
 		return code;
 	if (!is_memory_locked())
 		log_line(
@@ -273,7 +267,6 @@ void ublk_publish(struct export *export, struct completion *completion)
 	device->export = export;
 	device->completion = completion;
 	device->shared = export->settings.shared;
-	device->drive_online = export->drive->state == DRIVE_ONLINE;
 	device->spec = export->spec;
 	device->live.size_bytes = export->spec.size_bytes;
 	device->live.is_remote = backend_is_remote(export->drive->settings.path);
