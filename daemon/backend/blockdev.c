@@ -73,7 +73,8 @@ int blockdev_describe(struct blockdev *device, int fd, struct backend_info *info
 	return 0;
 }
 
-/* The kernel must neither sort our commands again, nor merge those that we kept apart. */
+/* The kernel must neither sort our commands again, nor merge those that we kept apart.  Even with
+ * no scheduler, it merges any that are adjacent and submitted together. */
 static const struct {
 	const char *name, *value;
 } held_settings[] = { { "scheduler", "none" }, { "nomerges", "2" } };

@@ -10,7 +10,8 @@
 static constexpr int EVENTS_PER_WAKEUP = 256;
 
 /* udev repeats each of the kernel's events once its rules have run. */
-enum { KERNEL_GROUP = 1, UDEV_GROUP = 2 };
+static constexpr unsigned KERNEL_GROUP = 1;
+static constexpr unsigned UDEV_GROUP = 2;
 
 /* Events can be lost, and one for a controller can concern a disk.  So they are not parsed: any of
  * them makes each drive look at its own device. */

@@ -99,7 +99,9 @@ def test_write_zeroes_is_offered_only_if_it_is_fast(guest, model, is_fast):
 
 def test_the_control_socket_is_there_before_the_device(guest):
     """The second drive holds the start up for 3 s, since it is locked."""
-    guest.run("truncate -s 1M /run/locked; exec 3</run/locked; flock 3; sleep 1h & echo $! >/run/user")
+    guest.run("""
+        truncate -s 1M /run/locked; exec 3</run/locked; flock 3
+        sleep 1h & echo $! >/run/user""")
     with GuestDaemon.for_config(guest, SPARE) as daemon:
         daemon.stop()
         daemon.write_config(config("emulated:ssd,size=64M") + "[drive late]\npath = /run/locked\n")

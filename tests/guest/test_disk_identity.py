@@ -1,17 +1,18 @@
 """Disks that share a WWID, and sectors that have two names."""
 
 import pytest
-from block import Background, await_requests, await_state, devices
+from block import Background, await_requests, await_state, devices, queue_attributes
 from guest_daemon import GuestDaemon, new_folder
 from harness import BIOQCTL, BIOQD, MIB, run
+from shipped import extract, released_package
 
 # For the program that follows, every disk's path in sysfs leads through a USB port.
 AS_IF_ON_USB = """unshare -m sh -c 'mkdir -p /run/usb1; mount --bind /sys /run/usb1
     mount -t tmpfs none /sys/dev; ln -s /run/usb1/dev/block /sys/dev; exec "$@"' - """
 
 
-def plug_twin(guest, letter):
-    disk = guest.plug(16 * MIB, serial="BRIDGE", wwn=0x5000000000000001)
+def plug_twin(guest, letter, **properties):
+    disk = guest.plug(16 * MIB, serial="BRIDGE", wwn=0x5000000000000001, **properties)
     guest.run(f"printf {letter} | dd of={disk} conv=fsync status=none")
     return disk
 
@@ -56,6 +57,31 @@ def test_every_bay_of_an_enclosure_is_served_and_resumes_as_itself(guest):
     guest.run("mv -T /run/labels /run/bioqd/devices")
     daemons["a"].start().stop()
     assert devices(guest) == []
+
+
+@pytest.mark.long
+def test_a_bay_paused_by_the_last_release_resumes_with_its_write_zeroes(guest):
+    """That release offered them even for a disk like this one, which cannot unmap."""
+    extract(released_package(), guest.out / "released-for-bays")
+    other, ours = (plug_twin(guest, letter, discard_granularity=0) for letter in "ab")
+    with GuestDaemon.for_drive(guest, ours) as daemon:
+        def offers_zeroes():
+            limits = queue_attributes(guest, daemon.device(), "write_zeroes_max_bytes")
+            return limits["write_zeroes_max_bytes"] != "0"
+
+        assert not offers_zeroes()
+        daemon.stop()
+        current = daemon.command
+        daemon.command = current.replace(str(BIOQD), "$OUT/released-for-bays/usr/sbin/bioqd", 1)
+        device = daemon.start().device()
+        daemon.kill()
+        with GuestDaemon.for_drive(guest, other) as neighbour:
+            assert neighbour.device() != device
+        daemon.command = current
+        assert daemon.start().device() == device and offers_zeroes()
+        assert guest.output(first_letter(device)) == "b"
+        guest.run(f"blkdiscard --force --zeroout --length 4K {device}")
+        assert guest.output(first_letter(device)) == ""
 
 
 def test_a_link_that_moves_to_a_twin_leaves_the_device_paused(guest):

@@ -46,6 +46,8 @@ static void the_second_actuator_counts_from_the_start_of_the_device(void **state
 	assert_non_null(mkdtemp(path));
 	int dir = open(path, O_PATH | O_CLOEXEC);
 
+	if (dir < 0)
+		abort();
 	assert_int_equal(mkdirat(dir, "queue", 0700), 0);
 	assert_int_equal(offset_in(dir, 0, 2000), 0);
 
