@@ -24,36 +24,19 @@ static const char usage_text[] =
 
 struct device_list {
 	struct ublk_control control;
-	bool control_open;
 	struct ublk_list list;
 };
-
-static int list_devices(struct device_list *known, struct bioq_error *error)
-{
-	int code = ublk_control_open(&known->control, error);
-
-	/* Without a driver that bioqd could use, it has no devices. */
-	if (code)
-		return code == -ENOENT || code == -EOPNOTSUPP ? 0 : code;
-	known->control_open = true;
-	return ublk_list(&known->control, &known->list, error);
-}
-
-static const char *state_of(const struct ublk_entry *entry)
-{
-	switch (entry->info.state) {
-	case UBLK_S_DEV_LIVE:
-		return "live";
-	case UBLK_S_DEV_DEAD:
-		return "stopped";
-	default:
-		return "paused";
-	}
-}
 
 static bool is_live(const struct ublk_entry *entry)
 {
 	return entry->info.state == UBLK_S_DEV_LIVE;
+}
+
+static const char *state_of(const struct ublk_entry *entry)
+{
+	return is_live(entry)			      ? "live"
+	       : entry->info.state == UBLK_S_DEV_DEAD ? "stopped"
+						      : "paused";
 }
 
 static bool is_used(const struct ublk_entry *entry, struct ublk_use *use)
@@ -270,7 +253,12 @@ int command_devices(const struct ctl_options *options, int argc, char **argv)
 
 	if (strcmp(verb, "--help") == 0)
 		return fputs(usage_text, stdout) < 0;
-	if (list_devices(&known, &error))
+
+	int code = ublk_control_open(&known.control, &error);
+
+	/* Without a driver that bioqd could use, it has no devices. */
+	if (code ? code != -ENOENT && code != -EOPNOTSUPP
+		 : ublk_list(&known.control, &known.list, &error) != 0)
 		warnx("%s", error.text);
 	else if (strcmp(verb, "list") == 0 && argc <= 2)
 		status = list(&known, options);
@@ -281,7 +269,7 @@ int command_devices(const struct ctl_options *options, int argc, char **argv)
 	else
 		status = usage();
 
-	if (known.control_open)
+	if (!code)
 		ublk_control_close(&known.control);
 	free(known.list.entries);
 	return status;

@@ -9,16 +9,6 @@
 #define KERNEL_HINT                                                                                \
 	"Linux 6.6 or later (on Debian 12, linux-image-6.12-amd64); or export over NBD and use nbd-client"
 
-static int refuse_open(int code, struct bioq_error *error)
-{
-	if (code == -ENOENT || code == -ENODEV || code == -ENXIO)
-		return bioq_fail(error, -ENOENT,
-				 "the ublk driver is not loaded (no " CONTROL_PATH
-				 "); run \"modprobe ublk_drv\", on " KERNEL_HINT);
-	return bioq_fail(error, code, "cannot open " CONTROL_PATH ": %s; ublk needs root",
-			 strerror(-code));
-}
-
 static int check_features(struct ublk_control *control, struct bioq_error *error)
 {
 	struct utsname system;
@@ -37,8 +27,13 @@ static int check_features(struct ublk_control *control, struct bioq_error *error
 int ublk_control_open(struct ublk_control *control, struct bioq_error *error)
 {
 	*control = (struct ublk_control){ .fd = open(CONTROL_PATH, O_RDWR | O_CLOEXEC) };
+	if (control->fd < 0 && (errno == ENOENT || errno == ENODEV || errno == ENXIO))
+		return bioq_fail(error, -ENOENT,
+				 "the ublk driver is not loaded (no " CONTROL_PATH
+				 "); run \"modprobe ublk_drv\", on " KERNEL_HINT);
 	if (control->fd < 0)
-		return refuse_open(-errno, error);
+		return bioq_fail(error, -errno,
+				 "cannot open " CONTROL_PATH ": %m; ublk needs root");
 
 	int code = io_uring_queue_init(2, &control->ring, IORING_SETUP_SQE128);
 	if (code) {

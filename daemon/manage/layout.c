@@ -77,12 +77,6 @@ void layout_read(struct layout *layout)
 		disk_visit_leaves(status.st_rdev, add_disk, layout);
 }
 
-void layout_clear(struct layout *layout)
-{
-	free(layout->partitions);
-	*layout = (struct layout){};
-}
-
 const char *layout_common_disk(const struct layout *layout, const struct layout *other)
 {
 	for (unsigned i = 0; i < layout->disk_count; i++)

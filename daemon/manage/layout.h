@@ -16,7 +16,7 @@ struct layout {
 	bool with_table;
 
 	int table_code; /* 0, or a negative errno: -ENOENT if the drive has no table */
-	struct partition *partitions;
+	struct partition *partitions; /* to be freed */
 	unsigned partition_count;
 
 	char disks[LAYOUT_DISKS_MAX][32]; /* the kernel's names; none for a file */
@@ -25,7 +25,6 @@ struct layout {
 
 /* Fills in a layout that has only its first two members set.  It blocks. */
 void layout_read(struct layout *layout);
-void layout_clear(struct layout *layout);
 
 /* The name of a disk that lies beneath both, or nullptr. */
 const char *layout_common_disk(const struct layout *layout, const struct layout *other);

@@ -130,49 +130,42 @@ static void retry(struct ev_loop *loop, ev_timer *timer, int events)
 	advance(mdrive);
 }
 
+static struct managed_drive *owner_of(struct job *job)
+{
+	return container_of(job, struct managed_drive, job);
+}
+
+static void start_job(struct managed_drive *mdrive, void (*work)(struct job *),
+		      void (*done)(struct job *))
+{
+	mdrive->job = (struct job){ .work = work, .done = done };
+	managed_drive_begin_step(mdrive);
+	job_post(engine_worker(mdrive->drive.engine), &mdrive->job, &mdrive->daemon->mailbox);
+}
+
 static void read_layout(struct job *job)
 {
-	struct managed_drive *mdrive = container_of(job, struct managed_drive, layout_job);
-
-	layout_read(&mdrive->new_layout);
+	layout_read(&owner_of(job)->new_layout);
 }
 
 static void on_layout_read(struct job *job)
 {
-	struct managed_drive *mdrive = container_of(job, struct managed_drive, layout_job);
+	struct managed_drive *mdrive = owner_of(job);
 
-	layout_clear(&mdrive->layout);
+	free(mdrive->layout.partitions);
 	mdrive->layout = mdrive->new_layout;
 	mdrive->layout_valid = !mdrive->wants_layout;
 	managed_drive_end_step(mdrive);
 }
 
-static void start_reading_layout(struct managed_drive *mdrive)
-{
-	mdrive->new_layout =
-		(struct layout){ .fd = mdrive->drive.info.fd, .with_table = mdrive->needs_table };
-	mdrive->layout_job = (struct job){ .work = read_layout, .done = on_layout_read };
-	managed_drive_begin_step(mdrive);
-	job_post(engine_worker(mdrive->drive.engine), &mdrive->layout_job,
-		 &mdrive->daemon->mailbox);
-}
-
 static void hold_queue(struct job *job)
 {
-	blockdev_hold_queue(
-		&container_of(job, struct managed_drive, hold_job)->drive.info.attachment);
+	blockdev_hold_queue(&owner_of(job)->drive.info.attachment);
 }
 
 static void on_queue_held(struct job *job)
 {
-	managed_drive_end_step(container_of(job, struct managed_drive, hold_job));
-}
-
-static void start_holding_queue(struct managed_drive *mdrive)
-{
-	mdrive->hold_job = (struct job){ .work = hold_queue, .done = on_queue_held };
-	managed_drive_begin_step(mdrive);
-	job_post(engine_worker(mdrive->drive.engine), &mdrive->hold_job, &mdrive->daemon->mailbox);
+	managed_drive_end_step(owner_of(job));
 }
 
 static void warn_of_shared_disk(struct managed_drive *mdrive)
@@ -206,15 +199,8 @@ static void on_closed(struct message *message)
 		daemon->flush_failed = true;
 	}
 	TAILQ_REMOVE(&daemon->managed_drives, mdrive, link);
-	layout_clear(&mdrive->layout);
+	free(mdrive->layout.partitions);
 	free(mdrive);
-}
-
-static void close_drive(struct managed_drive *mdrive)
-{
-	mdrive->closed.message.run = on_closed;
-	managed_drive_begin_step(mdrive);
-	drive_destroy(&mdrive->drive, &mdrive->closed);
 }
 
 static bool test_and_clear(bool *flag)
@@ -232,11 +218,15 @@ static bool take_next_step(struct managed_drive *mdrive)
 		mdrive->state == MANAGED_ACTIVE && is_online(mdrive) && mdrive->layout_valid;
 
 	if (mdrive->state == MANAGED_REMOVED) {
-		close_drive(mdrive);
+		mdrive->closed.message.run = on_closed;
+		managed_drive_begin_step(mdrive);
+		drive_destroy(&mdrive->drive, &mdrive->closed);
 	} else if (test_and_clear(&mdrive->wants_open) && !is_online(mdrive)) {
 		open_drive(mdrive);
 	} else if (test_and_clear(&mdrive->wants_layout) && is_online(mdrive)) {
-		start_reading_layout(mdrive);
+		mdrive->new_layout = (struct layout){ .fd = mdrive->drive.info.fd,
+						      .with_table = mdrive->needs_table };
+		start_job(mdrive, read_layout, on_layout_read);
 	} else if (may_serve && test_and_clear(&mdrive->wants_revalidation)) {
 		managed_exports_revalidate(mdrive);
 	} else if (may_serve && test_and_clear(&mdrive->wants_exports)) {
@@ -244,7 +234,7 @@ static bool take_next_step(struct managed_drive *mdrive)
 		managed_exports_add_missing(mdrive);
 	} else if (test_and_clear(&mdrive->wants_hold) && is_online(mdrive) &&
 		   mdrive->drive.info.attachment.diskseq) {
-		start_holding_queue(mdrive);
+		start_job(mdrive, hold_queue, on_queue_held);
 	} else {
 		return false;
 	}

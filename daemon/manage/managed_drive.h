@@ -43,7 +43,7 @@ struct managed_drive {
 	uint64_t step_began_ns;
 	struct open_request open;
 	struct completion closed;
-	struct job layout_job, hold_job;
+	struct job job;
 	struct layout new_layout; /* the worker's during that job */
 	struct bioq_error reported_problem;
 	ev_timer retry;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "daemon/export/nbd/server.h"
+#include "daemon/export/ublk/recovery.h"
 #include "daemon/export/ublk/ublk.h"
 #include "daemon/manage/placement.h"
 #include "lib/stats/format.h"

@@ -39,15 +39,6 @@ struct reload {
 	struct bioq_error error;
 };
 
-static struct json_object *make_answer(const struct daemon *daemon)
-{
-	struct json_object *answer = json_object_new_object();
-
-	put_member(answer, "changes", json_object_get(daemon->changes));
-	put_member(answer, "problems", json_object_get(daemon->problems));
-	return answer;
-}
-
 /* A reply may bring in the caller's next command, so the list is emptied first. */
 static void answer(struct callers *callers, struct json_object *result,
 		   const struct bioq_error *error)
@@ -82,12 +73,15 @@ static void finish(struct daemon *daemon)
 	managed_drives_stop_waiting(daemon);
 	daemon_sort(daemon);
 
-	struct json_object *result = reload->code ? nullptr : make_answer(daemon);
+	struct json_object *result = reload->code ? nullptr : json_object_new_object();
 
-	if (result)
+	if (result) {
+		put_member(result, "changes", json_object_get(daemon->changes));
+		put_member(result, "problems", json_object_get(daemon->problems));
 		log_line(LOG_INFO, "reloaded");
-	else
+	} else {
 		log_line(LOG_ERR, "reload refused, nothing changed: %s", reload->error.text);
+	}
 	free_attempt(daemon);
 	systemd_notify("READY=1\nSTATUS=%s", daemon_status(daemon).text);
 	answer(&reload->served, result, &reload->error);

@@ -21,10 +21,12 @@
 static constexpr uint64_t STOP_TIMEOUT_NS = 30 * NS_PER_S;
 static constexpr double PROGRESS_INTERVAL_S = 1.0;
 
+static const int SIGNALS[] = { SIGHUP, SIGTERM, SIGINT };
+
 struct lifecycle {
 	struct daemon daemon;
 	ev_io mail, uevents;
-	ev_signal hangup, terminate, interrupt;
+	ev_signal signals[ARRAY_SIZE(SIGNALS)];
 	ev_timer watchdog;
 	ev_timer progress_timer; /* while starting and stopping */
 	struct daemon_status notified_status;
@@ -307,13 +309,6 @@ static void on_signal(struct ev_loop *loop, ev_signal *watcher, int events)
 		exit_without_drives(daemon);
 }
 
-static void watch_signal(struct daemon *daemon, ev_signal *watcher, int number)
-{
-	ev_signal_init(watcher, on_signal, number);
-	watcher->data = daemon;
-	ev_signal_start(daemon->loop, watcher);
-}
-
 static void watch_events(struct lifecycle *lifecycle)
 {
 	struct daemon *daemon = &lifecycle->daemon;
@@ -321,9 +316,11 @@ static void watch_events(struct lifecycle *lifecycle)
 	ev_io_init(&lifecycle->mail, on_mail, daemon->mailbox.fd, EV_READ);
 	ev_io_start(daemon->loop, &lifecycle->mail);
 	uevent_start(daemon, &lifecycle->uevents);
-	watch_signal(daemon, &lifecycle->hangup, SIGHUP);
-	watch_signal(daemon, &lifecycle->terminate, SIGTERM);
-	watch_signal(daemon, &lifecycle->interrupt, SIGINT);
+	for (size_t i = 0; i < ARRAY_SIZE(SIGNALS); i++) {
+		ev_signal_init(&lifecycle->signals[i], on_signal, SIGNALS[i]);
+		lifecycle->signals[i].data = daemon;
+		ev_signal_start(daemon->loop, &lifecycle->signals[i]);
+	}
 	ev_timer_init(&lifecycle->progress_timer, check_progress, 0, PROGRESS_INTERVAL_S);
 	ev_timer_init(&lifecycle->watchdog, feed_watchdog, 0, (double)systemd_watchdog_ns() / 3e9);
 	ev_timer_again(daemon->loop, &lifecycle->watchdog);

@@ -140,13 +140,20 @@ static int refuse_clash(const struct ublk_list *list, const struct ublk_label *w
 	return 0;
 }
 
-int ublk_refuse_clash(struct ublk_control *control, const struct ublk_label *label, bool shared,
-		      struct bioq_error *error)
+int ublk_check_none_paused_on(const struct ublk_label *label, bool shared, struct bioq_error *error)
 {
+	struct ublk_control control;
 	struct ublk_list list = {};
-	int code = ublk_list(control, &list, error) ?: refuse_clash(&list, label, shared, error);
+
+	/* Without permission to use ublk, no earlier run can have left a device. */
+	if (label->read_only || ublk_control_open(&control, error))
+		return 0;
+
+	int code =
+		ublk_list(&control, &list, error) ? 0 : refuse_clash(&list, label, shared, error);
 
 	free(list.entries);
+	ublk_control_close(&control);
 	return code;
 }
 

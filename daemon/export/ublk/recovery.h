@@ -18,6 +18,6 @@ struct ublk_acquired {
 			       const struct ublk_label *label, bool shared,
 			       struct ublk_acquired *acquired, struct bioq_error *error);
 
-/* For an export that gets no device: -EEXIST if one would resume on top of what it writes. */
-[[nodiscard]] int ublk_refuse_clash(struct ublk_control *control, const struct ublk_label *label,
-				    bool shared, struct bioq_error *error);
+/* For an export over NBD: -EEXIST if a paused device would resume on top of what it writes. */
+[[nodiscard]] int ublk_check_none_paused_on(const struct ublk_label *label, bool shared,
+					    struct bioq_error *error);

@@ -236,20 +236,6 @@ int ublk_probe(struct bioq_error *error)
 	return check_io_flusher(error);
 }
 
-int ublk_check_none_paused_on(const struct ublk_label *label, bool shared, struct bioq_error *error)
-{
-	struct ublk_control control;
-
-	/* Without permission to use ublk, no earlier run can have left a device. */
-	if (label->read_only || ublk_control_open(&control, error))
-		return 0;
-
-	int code = ublk_refuse_clash(&control, label, shared, error);
-
-	ublk_control_close(&control);
-	return code == -EEXIST ? code : 0;
-}
-
 void ublk_publish(struct export *export, struct completion *completion)
 {
 	struct ublk_device *device = calloc(1, sizeof(*device));

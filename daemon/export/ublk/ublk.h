@@ -17,10 +17,6 @@ void ublk_hold_queue(const struct export *export);
 /* Fills in a zeroed label. */
 void ublk_describe(const struct export *export, struct ublk_label *label);
 
-/* For an export over NBD: fails if it could write under a paused device.  It blocks. */
-[[nodiscard]] int ublk_check_none_paused_on(const struct ublk_label *label, bool shared,
-					    struct bioq_error *error);
-
 /* 0 if a check that began after `since_ns` found the device neither mounted nor open; -EBUSY if it
  * has just found it in use; else -EINPROGRESS, with a check under way.  That is slow only if
  * somebody has the device open. */
