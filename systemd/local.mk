@@ -2,7 +2,8 @@ systemdunitdir = $(prefix)/lib/systemd/system
 # systemd does not look for these under /usr/local.
 systemdsleepdir = $(prefix:/usr/local=/usr)/lib/systemd/system-sleep
 
-SERVICES = systemd/bioqd.service systemd/bioqd-disks.service systemd/bioqd-shutdown.service
+SERVICES = systemd/bioqd.service systemd/bioqd-disks.service systemd/bioqd-remote.service \
+	systemd/bioqd-shutdown.service
 SOCKETS = systemd/bioqd-control.socket systemd/bioqd-nbd.socket
 TEMPLATED += $(SERVICES) systemd/lifecycle systemd/sleep/bioqd
 EXTRA_DIST += $(SOCKETS)

@@ -21,7 +21,7 @@
 static constexpr uint64_t STOP_TIMEOUT_NS = 30 * NS_PER_S;
 static constexpr double PROGRESS_INTERVAL_S = 1.0;
 
-static const int SIGNALS[] = { SIGHUP, SIGTERM, SIGINT };
+static const int SIGNALS[] = { SIGHUP, SIGTERM, SIGINT, SIGURG };
 
 struct lifecycle {
 	struct daemon daemon;
@@ -295,6 +295,27 @@ static void on_mail(struct ev_loop *loop, ev_io *watcher, int events)
 		notify_status(lifecycle);
 }
 
+static bool has_connections(const struct managed_drive *mdrive)
+{
+	const struct managed_export *mexport;
+
+	TAILQ_FOREACH(mexport, &mdrive->exports, link)
+		if (export_connections(&mexport->export))
+			return true;
+	return false;
+}
+
+/* Only between reloads, which count on their drives staying. */
+static void close_remote_drives(struct daemon *daemon)
+{
+	struct managed_drive *mdrive;
+
+	TAILQ_FOREACH(mdrive, &daemon->managed_drives, link)
+		if (daemon->phase == DAEMON_RUNNING &&
+		    backend_is_remote(mdrive->drive.settings.path) && !has_connections(mdrive))
+			managed_drive_remove(mdrive);
+}
+
 /* Ctrl-C pressed again means "now".  Two signals in quick succession are one, sent twice. */
 static void on_signal(struct ev_loop *loop, ev_signal *watcher, int events)
 {
@@ -302,6 +323,8 @@ static void on_signal(struct ev_loop *loop, ev_signal *watcher, int events)
 
 	if (watcher->signum == SIGHUP)
 		reload_request(daemon, nullptr, nullptr);
+	else if (watcher->signum == SIGURG)
+		close_remote_drives(daemon);
 	else if (daemon->phase != DAEMON_STOPPING)
 		stop(daemon);
 	else if (watcher->signum == SIGINT &&

@@ -59,6 +59,10 @@ is doing and changes its settings.
 	device that is mounted or open stays, paused: its users wait until the next
 	*bioqd* takes it over. The same holds after *SIGKILL*.
 
+*SIGURG*
+	The network is about to go down. Closes each remote drive that has no NBD
+	client, as *SIGTERM* would, until the next reload.
+
 # SYSTEMD AND UDEV
 
 *bioqd.service* starts before local file systems are mounted, so an export of a local
@@ -66,8 +70,8 @@ disk needs no options in _/etc/fstab_. One of a remote drive needs *\_netdev*. R
 power goes off if an array or a pool is still on an export.
 
 *bioqd-control.socket* and *bioqd-nbd.socket* keep the sockets open through a
-restart. *bioqd-disks.service* and *bioqd-shutdown.service* are its steps at boot and
-at shutdown, and are never started by hand.
+restart. *bioqd-disks.service*, *bioqd-remote.service* and *bioqd-shutdown.service* are
+its steps at boot and at shutdown, and are never started by hand.
 
 udev gives the UUIDs and labels on a configured disk to its export, and hides the disk
 from md, LVM, btrfs and ZFS even while *bioqd* is not running.

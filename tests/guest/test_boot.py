@@ -256,7 +256,6 @@ def test_a_remote_drive_is_mounted_after_the_network_and_unmounted_before(machin
 
     machine.run("echo precious >/srv/far/unsynced")
     console = machine.power_off()
-    print(console)
     assert re.search(r"Unmounted.*srv-far.*Stopped \S*bioqd\.service", console, re.DOTALL), console
     assert_clean_ext4(machine.disks[0])
     assert run("/sbin/debugfs", "-R", "cat unsynced", machine.disks[0]).stdout == "precious\n"

@@ -13,7 +13,7 @@ import pytest
 
 from drives import Nbdkit
 from harness import BIOQCTL, BIOQD, MIB, PATIENCE_S, SOURCE, Daemon, run, wait_until, write_config
-from serving import connected, whole
+from serving import connected, export_names, whole
 
 PTRACE_DETACH, PTRACE_SEIZE, PTRACE_INTERRUPT = 17, 0x4206, 0x4207
 
@@ -125,6 +125,17 @@ def test_passed_sockets_are_used_and_outlive_the_daemon(tmp_path):
                     process.terminate()
             assert process.returncode == 0
             assert (tmp_path / "nbd").group() == (tmp_path / "control").group() == "disk"
+
+
+def test_sigurg_closes_the_remote_drives_that_have_no_client(tmp_path):
+    (tmp_path / "server").mkdir()
+    with Daemon.for_config(tmp_path / "server", whole("a") + whole("b")) as server:
+        sections = whole("idle", server.uri("a")) + whole("busy", server.uri("b")) + whole("near")
+        with Daemon.for_config(tmp_path, sections) as daemon, connected(daemon.uri("busy")):
+            daemon.process.send_signal(signal.SIGURG)
+            wait_until(lambda: export_names(daemon) == ["busy", "near"], "the idle one to go")
+            daemon.ctl("reload")
+            assert export_names(daemon) == ["idle", "busy", "near"]
 
 
 @pytest.mark.skipif(not shutil.which("promtool"), reason="promtool is in Debian's prometheus")

@@ -255,7 +255,6 @@ void ublk_publish(struct export *export, struct completion *completion)
 	device->shared = export->settings.shared;
 	device->spec = export->spec;
 	device->live.size_bytes = export->spec.size_bytes;
-	device->live.is_remote = backend_is_remote(export->drive->settings.path);
 	ublk_describe(export, &device->label);
 
 	post_step(device, acquire, on_acquired);

@@ -102,22 +102,6 @@ static int mark_with_page(const struct live_device *device, int fd)
 	return -EBUSY;
 }
 
-/* The block size is tried once, for the sake of whoever does have the device open.  A remote drive
- * waits to be idle rather than be read, since at shutdown its network is gone. */
-static int mark(const struct live_device *device, int fd, bool *tried_block_size)
-{
-	bool idle = monotonic_ns() > ublk_queue_last_request_ns(device->queue) + IDLE_NS;
-
-	if (*tried_block_size || (!idle && !device->is_remote))
-		return mark_with_page(device, fd);
-	if (!idle) {
-		close(fd);
-		return -EBUSY;
-	}
-	*tried_block_size = true;
-	return mark_with_block_size(device, fd);
-}
-
 /* With `control`, stops the device as well. */
 static int prove(struct ublk_control *control, const struct live_device *device,
 		 struct ublk_use *use)
@@ -142,7 +126,15 @@ static int prove(struct ublk_control *control, const struct live_device *device,
 				return 0;
 			continue;
 		}
-		fd = mark(device, fd, &tried_block_size);
+
+		/* Only once, for the sake of whoever does have the device open. */
+		if (!tried_block_size &&
+		    monotonic_ns() > ublk_queue_last_request_ns(device->queue) + IDLE_NS) {
+			tried_block_size = true;
+			fd = mark_with_block_size(device, fd);
+		} else {
+			fd = mark_with_page(device, fd);
+		}
 		if (fd == -EIO)
 			return fail(use, -EIO, (struct ublk_use){ "failing to read" });
 		if (fd < 0)

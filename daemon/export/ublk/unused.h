@@ -9,7 +9,6 @@ struct live_device {
 	uint32_t id;
 	const struct ublk_queue *queue;
 	uint64_t size_bytes;
-	bool is_remote;
 };
 
 /* Both sync the device, and return 0, or a negative errno and the reason in `use`. */
