@@ -1,6 +1,6 @@
 systemdunitdir = $(prefix)/lib/systemd/system
 # systemd does not look for these under /usr/local.
-systemdsleepdir = $(prefix:/usr/local=/usr)/lib/systemd/system-sleep
+systemdsleepdir = $(systemdunitdir:/usr/local/%=/usr/%)-sleep
 
 SERVICES = systemd/bioqd.service systemd/bioqd-disks.service systemd/bioqd-remote.service \
 	systemd/bioqd-shutdown.service
