@@ -31,7 +31,7 @@ static void play_chunk(struct replay *replay, struct replay_drive *drive, uint32
 static struct replay_drive *new_drive(const struct replay *replay)
 {
 	struct replay_drive *drive = xcalloc(1, sizeof(*drive));
-	struct bioq_drive_settings settings = bioq_without_buffer_reserve(replay->drive_settings);
+	struct bioq_drive_settings settings = replay->drive_settings;
 
 	for (settings.policy = replay->first_policy; settings.policy <= replay->last_policy;
 	     settings.policy++)

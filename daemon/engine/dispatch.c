@@ -319,11 +319,10 @@ int dispatch_init(struct engine *engine, const struct bioq_drive_settings *setti
 						    .depth = 1,
 						    .command_bytes = IO_BYTES_MAX };
 	const struct bioq_sched_hooks hooks = { on_request_done, on_request_due, engine };
-	const struct bioq_drive_settings shared = bioq_without_buffer_reserve(*settings);
 
 	engine->pump_task.run = pump;
 	engine->pump_timer.run = on_pump_timer;
 	TAILQ_INIT(&engine->refused);
-	engine->sched = bioq_sched_new(&shared, &unknown, &hooks);
+	engine->sched = bioq_sched_new(settings, &unknown, &hooks);
 	return engine->sched ? 0 : -ENOMEM;
 }

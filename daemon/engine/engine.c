@@ -124,11 +124,10 @@ void engine_destroy(struct engine *engine, struct completion *completion)
 static void configure(void *target, void *argument)
 {
 	struct engine *engine = target;
-	const struct bioq_drive_settings settings =
-		bioq_without_buffer_reserve(*(struct bioq_drive_settings *)argument);
+	const struct bioq_drive_settings *settings = argument;
 
-	engine->stats.latency_target_ns = settings.latency_target_ns;
-	bioq_sched_configure(engine->sched, &settings, engine->loop.now_ns);
+	engine->stats.latency_target_ns = settings->latency_target_ns;
+	bioq_sched_configure(engine->sched, settings, engine->loop.now_ns);
 	engine_kick(engine);
 }
 

@@ -1,135 +1,105 @@
-/* flow.c - a flow's requests, and its standing with the dispatcher.
- *
- * A request is a member of one flow from its arrival to its answer, also while it is held at the
- * gate, parked or inside the drive.
- */
-#include "lib/sched/state.h"
+#include "lib/sched/flow.h"
 
-void flow_join(struct bioq_flow *flow, struct bioq_req *req)
+#include "lib/sched/constants.h"
+
+void bioq_flow_init(struct bioq_flow *flow, struct bioq_group *group, enum bioq_locality locality)
 {
+	*flow = (struct bioq_flow){ .group = group,
+				    .locality = locality,
+				    .bulk = locality >= BIOQ_DENSE,
+				    .foreign_part = 0.4,
+				    .credit_ns = CREDIT_MAX_NS,
+				    .service_ns = TYPICAL_POSITIONING_NS };
+	TAILQ_INIT(&flow->front);
+	bioq_queue_init(&flow->queue, locality == BIOQ_STREAM);
+}
+
+/* Credit comes of resting, so a flow stays light while it uses under 60% of the drive. */
+static void update_credit(struct bioq_flow *flow, const struct bioq_req *req, struct bioq_moment at)
+{
+	uint64_t rest_ns = at.now_ns - flow->answered_ns;
+
+	if (req->inner.provoked) {
+		flow->credit_ns /= 2;
+	} else if (!flow->request_count && rest_ns < at.seek_ns / 2) {
+		flow->prompt_count += flow->prompt_count < 3;
+	} else if (!flow->request_count) {
+		flow->prompt_count -= flow->prompt_count > 0;
+		flow->credit_ns += MIN(rest_ns, CREDIT_MAX_NS) * 3 / 2;
+	}
+	flow->credit_ns = MIN(flow->credit_ns, flow->locality >= BIOQ_DENSE
+						       ? BULK_CREDIT_MAX_SEEKS * at.seek_ns
+						       : CREDIT_MAX_NS);
+	if (flow->request_count >= LIGHT_DEPTH_MAX)
+		flow->credit_ns = 0;
+}
+
+void bioq_flow_join(struct bioq_flow *flow, struct bioq_req *req, struct bioq_moment at)
+{
+	bool refills = bioq_flow_expects_request(flow, at);
+	bool chained = refills && req->op == BIOQ_OP_READ && req->offset == flow->answered_end;
+
+	flow->open_answers -= refills;
+	flow->refill_part += (refills - flow->refill_part) / HABIT_REQUESTS;
+	flow->chained_part += (chained - flow->chained_part) / HABIT_REQUESTS;
+	if (bioq_req_is_durable(req))
+		flow->flushed_ns = at.now_ns;
+	else if (req->inner.cached)
+		flow->wrote_ns = at.now_ns;
+	update_credit(flow, req, at);
+	flow->request_count++;
 	req->inner.flow = flow;
-	flow->members++;
-	flow->habit->members++;
-	flow->tenant->members++;
 }
 
-void flow_leave(struct bioq_req *req)
+void bioq_flow_leave(const struct bioq_req *req, struct bioq_moment at)
 {
 	struct bioq_flow *flow = req->inner.flow;
 
-	flow->members--;
-	flow->tenant->members--;
-	if (--flow->habit->members == 0)
-		turns_note_rest(flow);
-	flow_refresh(flow);
-	tenant_free_if_done(flow->tenant);
-}
-
-void flow_enqueue(struct bioq_req *req)
-{
-	struct bioq_flow *flow = req->inner.flow;
-	struct bioq_sched *sched = flow->tenant->sched;
-
-	req->inner.place = BIOQ_IN_QUEUE;
-	sched->policy->enqueue(flow, req, sched->now_ns);
-	flow_refresh(flow);
-}
-
-void flow_put_in_front(struct bioq_req *req)
-{
-	req->inner.place = BIOQ_IN_FRONT;
-	TAILQ_INSERT_TAIL(&req->inner.flow->front, req, inner.link);
-	flow_refresh(req->inner.flow);
-}
-
-/* The caller refreshes the flow, once it has dealt with the request. */
-struct bioq_req *flow_take(struct bioq_flow *flow)
-{
-	struct bioq_req *req = TAILQ_FIRST(&flow->front);
-
-	if (req)
-		TAILQ_REMOVE(&flow->front, req, inner.link);
-	else
-		req = bioq_queue_take(&flow->queue);
-	req->inner.place = BIOQ_ASIDE;
-	return req;
-}
-
-void flow_withdraw(struct bioq_req *req)
-{
-	struct bioq_flow *flow = req->inner.flow;
-
-	if (req->inner.place == BIOQ_IN_QUEUE)
-		bioq_queue_remove(&flow->queue, req);
-	else if (req->inner.place == BIOQ_IN_FRONT)
-		TAILQ_REMOVE(&flow->front, req, inner.link);
-	else
-		return;
-	req->inner.place = BIOQ_ASIDE;
-	flow_refresh(flow);
-}
-
-static void set_waiting(struct bioq_flow *flow, bool waiting)
-{
-	struct bioq_sched *sched = flow->tenant->sched;
-
-	if (flow->waiting == waiting)
-		return;
-	flow->waiting = waiting;
-	if (waiting) {
-		flow->waiting_since_ns = sched->now_ns;
-		TAILQ_INSERT_TAIL(&sched->waiting_flows, flow, waiting_link);
-		sched->waiting_flow_count++;
-	} else {
-		TAILQ_REMOVE(&sched->waiting_flows, flow, waiting_link);
-		sched->waiting_flow_count--;
+	if (!bioq_flow_expects_request(flow, at)) {
+		flow->open_answers = 0;
+		flow->open_since_ns = at.now_ns;
 	}
+	flow->open_answers++;
+	flow->answered_ns = at.now_ns;
+	flow->answered_end = req->offset + req->bytes;
+	flow->request_count--;
 }
 
-void flow_restart_wait(struct bioq_flow *flow)
+bool bioq_flush_is_gathering(const struct bioq_req *req, const struct bioq_drive_settings *settings,
+			     uint64_t now_ns)
 {
-	set_waiting(flow, false);
-	flow_refresh(flow);
+	return req && req->op == BIOQ_OP_FLUSH && settings->policy == BIOQ_POLICY_ADAPTIVE &&
+	       now_ns - req->timing.arrived_ns < settings->latency_target_ns / 2;
 }
 
-/* Around a change of policy, so that it does not restart the waits that max_wait limits. */
-void flows_save_waits(struct bioq_sched *sched)
+/* Under `adaptive` a batch also closes once it is old and has taken in more than the queue holds.
+ * Sorting then at most doubles a wait, and a deep queue still gets sweeps long enough to pay.  At a
+ * batch's start and end the drive holds parts of two sweeps, so it is longer by two queuefuls. */
+static bool batch_is_over(const struct bioq_flow *flow, const struct bioq_drive_settings *settings,
+			  uint64_t now_ns)
 {
-	struct bioq_tenant *tenant;
-	struct bioq_flow *flow;
+	uint64_t count = flow->queue.batch_count, size = settings->batch_size;
 
-	TAILQ_FOREACH(tenant, &sched->tenants, link)
-		tenant->saved_wait_ns = 0;
-	TAILQ_FOREACH(flow, &sched->waiting_flows, waiting_link)
-		flow->tenant->saved_wait_ns =
-			MAX(flow->tenant->saved_wait_ns, sched->now_ns - flow->waiting_since_ns);
+	if (settings->policy == BIOQ_POLICY_BIOQ)
+		return size && count > size;
+	return (size && count > size + 2 * (uint64_t)flow->inflight_count) ||
+	       (now_ns - flow->batch_opened_ns > settings->latency_target_ns / 4 &&
+		count > 2 * flow->queue.length);
 }
 
-void flows_restore_waits(struct bioq_sched *sched)
+void bioq_flow_enqueue(struct bioq_req *req, enum bioq_policy_id policy,
+		       const struct bioq_drive_settings *settings, uint64_t now_ns)
 {
-	struct bioq_flow *flow, *next, *place;
+	struct bioq_flow *flow = req->inner.flow;
 
-	TAILQ_FOREACH_SAFE(flow, &sched->waiting_flows, waiting_link, next) {
-		flow->waiting_since_ns = sched->now_ns - flow->tenant->saved_wait_ns;
-		place = TAILQ_FIRST(&sched->waiting_flows);
-		while (place != flow && place->waiting_since_ns <= flow->waiting_since_ns)
-			place = TAILQ_NEXT(place, waiting_link);
-		if (place != flow) {
-			TAILQ_REMOVE(&sched->waiting_flows, flow, waiting_link);
-			TAILQ_INSERT_BEFORE(place, flow, waiting_link);
-		}
-	}
-}
-
-/* A steered flow keeps its claim on the drive while it is being served or expected back. */
-void flow_refresh(struct bioq_flow *flow)
-{
-	const struct bioq_sched *sched = flow->tenant->sched;
-	bool expected = flow == sched->turn.holder && sched->turn.anticipating_until_ns;
-
-	set_waiting(flow, flow_first(flow) != nullptr);
-	bool active = flow->waiting || (sched->steering && (flow->inside_count || expected));
-
-	if (flow->share.active != active)
-		bioq_share_set_active(&flow->share, active);
+	if (!flow->queue.batch_count)
+		flow->batch_opened_ns = now_ns;
+	if (policy == BIOQ_POLICY_ADAPTIVE && req->inner.cached &&
+	    bioq_flush_is_gathering(bioq_queue_first(&flow->queue), settings, now_ns))
+		bioq_req_link(req, &flow->front, false);
+	else if (policy == BIOQ_POLICY_FIFO || req->op == BIOQ_OP_FLUSH ||
+		 batch_is_over(flow, settings, now_ns))
+		bioq_queue_append_barrier(&flow->queue, req);
+	else
+		bioq_queue_sort_in(&flow->queue, req);
 }

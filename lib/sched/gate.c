@@ -31,13 +31,12 @@ bool bioq_gate_enter(struct bioq_gate *gate, struct bioq_req *req, uint32_t sect
 {
 	struct bioq_index_node *range = &req->inner.range;
 
-	req->inner.blocker = nullptr;
-	TAILQ_INIT(&req->inner.waiters);
 	if (req->op == BIOQ_OP_FLUSH)
 		return true;
 	range->start = round_down(req->offset, sector_bytes);
 	range->end = round_up(req->offset + req->bytes, sector_bytes);
-	range->serial = req->inner.serial;
+	range->serial = gate->entered_count++;
+	req->inner.gated = true;
 
 	bool passes = bioq_gate_retry(gate, req);
 
@@ -48,6 +47,6 @@ bool bioq_gate_enter(struct bioq_gate *gate, struct bioq_req *req, uint32_t sect
 void bioq_gate_leave(struct bioq_gate *gate, struct bioq_req *req)
 {
 	stop_waiting(req);
-	if (req->op != BIOQ_OP_FLUSH)
+	if (req->inner.gated)
 		bioq_index_remove(index_for(gate, req), &req->inner.range);
 }

@@ -10,6 +10,7 @@
 /* Zeroed, it is empty. */
 struct bioq_gate {
 	struct bioq_index readers, writers;
+	uint64_t entered_count;
 };
 
 /* Both return whether the request may pass.  If not, req->inner.blocker says whom it waits for. */

@@ -1,19 +1,27 @@
 lib_libbioq_a_SOURCES += \
-	lib/sched/account.c \
-	lib/sched/adaptive.c \
-	lib/sched/blame.c \
+	lib/sched/budget.c \
+	lib/sched/budget.h \
+	lib/sched/cap.c \
+	lib/sched/cap.h \
+	lib/sched/classify.c \
+	lib/sched/classify.h \
 	lib/sched/command.c \
-	lib/sched/company.h \
-	lib/sched/feed.c \
+	lib/sched/command.h \
+	lib/sched/constants.h \
+	lib/sched/dispatch.c \
+	lib/sched/dispatch.h \
 	lib/sched/flow.c \
+	lib/sched/flow.h \
 	lib/sched/gate.c \
 	lib/sched/gate.h \
+	lib/sched/group.c \
+	lib/sched/group.h \
 	lib/sched/index.c \
 	lib/sched/index.h \
-	lib/sched/learn.c \
-	lib/sched/pacer.c \
-	lib/sched/pacer.h \
-	lib/sched/policy.c \
+	lib/sched/meter.c \
+	lib/sched/meter.h \
+	lib/sched/params.c \
+	lib/sched/params.h \
 	lib/sched/queue.c \
 	lib/sched/queue.h \
 	lib/sched/request.c \
@@ -22,10 +30,11 @@ lib_libbioq_a_SOURCES += \
 	lib/sched/sched.h \
 	lib/sched/share.c \
 	lib/sched/share.h \
-	lib/sched/state.h \
-	lib/sched/tenant.c \
-	lib/sched/traits.c \
-	lib/sched/traits.h \
-	lib/sched/turns.c \
+	lib/sched/throttle.c \
+	lib/sched/throttle.h \
+	lib/sched/waits.c \
+	lib/sched/waits.h \
 	lib/sched/window.c \
-	lib/sched/window.h
+	lib/sched/window.h \
+	lib/sched/writeback.c \
+	lib/sched/writeback.h

@@ -42,18 +42,18 @@ struct bioq_timing {
 	uint32_t overtaken; /* by how many later arrivals */
 	uint32_t behind_id; /* the other export that last had the drive as it waited; 0: none */
 	bool behind_stream; /* ... and whether for a stream */
-	bool in_stream;	    /* it was served as part of a stream */
+	bool in_stream;	    /* it was served as part of a stream, or of other bulk work */
 };
 
 struct bioq_tenant;
 TAILQ_HEAD(bioq_req_list, bioq_req);
 
-/* Which list a request's `link` is on. */
 enum bioq_req_place {
-	BIOQ_ASIDE, /* none: parked, or inside the drive */
+	BIOQ_NOWHERE, /* in flight, or done */
+	BIOQ_QUEUED,
+	BIOQ_CAPPED,
 	BIOQ_AT_GATE,
-	BIOQ_IN_QUEUE,
-	BIOQ_IN_FRONT,
+	BIOQ_PARKED,
 };
 
 /* The scheduler's own part of a request. */
@@ -61,15 +61,22 @@ struct bioq_req_inner {
 	uint64_t serial;
 	struct bioq_flow *flow;
 	enum bioq_req_place place;
-	bool started;	 /* its wait is over */
-	bool goes_alone; /* it was in a merged command that failed */
-	bool requeues;
-	unsigned pieces_inside;
-	uint64_t sent_bytes;
+	struct bioq_req_list *list; /* that `link` is on, unless it is the gate's or a queue's */
 	TAILQ_ENTRY(bioq_req) link, tenant_link, unsent_link;
 	struct bioq_index_node arrival;
+	bool cached;	  /* the drive may acknowledge it from its write cache */
+	bool jumps;	  /* it does not begin where an earlier request ended */
+	bool far;	  /* ... nor near there */
+	bool provoked;	  /* it came right after an answer to another flow */
+	bool light;	  /* its flow was light when it was queued */
+	bool expedited;	  /* it is overdue, or another flow waits for it */
+	bool started;	  /* its wait is over */
+	bool unmergeable; /* it was in a merged command that failed */
+	unsigned inflight_pieces;
+	uint64_t sent_bytes;
 
 	/* The gate's. */
+	bool gated; /* it has entered */
 	struct bioq_index_node range;
 	struct bioq_req *blocker;
 	struct bioq_req_list waiters;
@@ -116,4 +123,18 @@ static inline bool bioq_op_modifies(enum bioq_op op)
 static inline bool bioq_op_moves_data(enum bioq_op op)
 {
 	return op == BIOQ_OP_READ || op == BIOQ_OP_WRITE;
+}
+
+static inline bool bioq_req_is_durable(const struct bioq_req *req)
+{
+	return req->op == BIOQ_OP_FLUSH || req->flags & BIOQ_REQ_FUA;
+}
+
+static inline void bioq_req_link(struct bioq_req *req, struct bioq_req_list *list, bool first)
+{
+	req->inner.list = list;
+	if (first)
+		TAILQ_INSERT_HEAD(list, req, inner.link);
+	else
+		TAILQ_INSERT_TAIL(list, req, inner.link);
 }

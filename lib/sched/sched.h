@@ -1,6 +1,6 @@
 /* sched.h - decides what one drive sees, and when.
  *
- *   submit() -> overlap gate -> policy -> dispatcher -> next() ... complete() -> done hook
+ *   submit() -> classifier -> cap -> overlap gate -> dispatcher -> next() ... complete() -> done
  *
  * The scheduler does no I/O, reads no clock and allocates only when it or a tenant is made, so
  * the daemon, the simulator and `bioqctl replay` all run this one copy.  All calls come from one
@@ -11,9 +11,7 @@
 #include "lib/sched/request.h"
 #include "lib/settings/settings.h"
 
-enum {
-	BIOQ_CMD_SEGMENTS_MAX = 32
-};
+constexpr unsigned BIOQ_CMD_SEGMENTS_MAX = 32;
 
 /* The part of a request that one command carries. */
 struct bioq_segment {
@@ -23,8 +21,7 @@ struct bioq_segment {
 };
 
 /* One operation for the drive: a request, a piece of one, or adjacent ones merged.  A read or
- * write that is not aligned to sectors always goes whole and alone.  A flush that the scheduler
- * sends of its own has no segments. */
+ * write that is not aligned to sectors always goes whole and alone. */
 struct bioq_cmd {
 	enum bioq_op op;
 	unsigned flags;
@@ -35,9 +32,7 @@ struct bioq_cmd {
 	struct bioq_segment segments[BIOQ_CMD_SEGMENTS_MAX];
 };
 
-enum {
-	BIOQ_PARK = 1
-};
+constexpr int BIOQ_PARK = 1;
 
 struct bioq_sched_hooks {
 	/* Required.  The request is finished, and is the submitter's again.  It may submit. */
@@ -133,9 +128,7 @@ struct bioq_stream_report {
 	uint64_t waiting;
 };
 
-enum {
-	BIOQ_STREAMS_MAX = 64
-}; /* told apart in one tenant */
+constexpr unsigned BIOQ_STREAMS_MAX = 64; /* told apart in one tenant */
 
 void bioq_sched_report(const struct bioq_sched *sched, struct bioq_sched_report *report,
 		       uint64_t now_ns);

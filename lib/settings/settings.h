@@ -66,14 +66,6 @@ static inline uint64_t bioq_buffer_reserve_bytes(uint64_t limit_bytes)
 	return MIN(saturating_sub(limit_bytes, 32 * MIB), BIOQ_BUFFER_RESERVE_BYTES_MAX);
 }
 
-/* For the scheduler, which fills the drive by buffer_limit and must not count on the reserve. */
-static inline struct bioq_drive_settings
-bioq_without_buffer_reserve(struct bioq_drive_settings settings)
-{
-	settings.buffer_limit_bytes -= bioq_buffer_reserve_bytes(settings.buffer_limit_bytes);
-	return settings;
-}
-
 struct bioq_export_settings {
 	char drive[BIOQ_NAME_SIZE];
 	uint64_t weight;

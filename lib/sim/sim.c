@@ -9,8 +9,12 @@ struct bioq_sim *bioq_sim_new(const struct bioq_model_spec *spec,
 			      const struct bioq_sim_hooks *hooks)
 {
 	struct bioq_sim *sim = calloc(1, sizeof(*sim));
-	const struct bioq_device_limits limits = { (uint32_t)spec->sector_bytes,
-						   (uint32_t)spec->depth, MIB };
+	const struct bioq_device_limits limits = {
+		.sector_bytes = (uint32_t)spec->sector_bytes,
+		.depth = (uint32_t)spec->depth,
+		.command_bytes = MIB,
+		.second_actuator_offset = spec->actuators > 1 ? spec->size_bytes / 2 : 0
+	};
 	const struct bioq_sched_hooks sched_hooks = { hooks->done, hooks->prepare, hooks->context };
 
 	if (!sim)

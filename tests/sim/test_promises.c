@@ -31,6 +31,7 @@ static struct {
 	struct bioq_sim *sim;
 	struct bioq_tenant *tenants[TENANTS];
 	uint64_t unserved_since_ns[TENANTS];
+	bool was_capped[TENANTS];
 	uint64_t cursors[CURSORS];
 	bool disturbs; /* with overlaps, errors, parking, cancellation and caps */
 	struct request requests[REQUESTS_AT_ONCE];
@@ -66,6 +67,14 @@ static bool conflict(const struct bioq_req *a, const struct bioq_req *b)
 	       (bioq_op_modifies(a->op) || bioq_op_modifies(b->op)) &&
 	       round_down(a->offset, SECTOR_BYTES) < b->offset + b->bytes &&
 	       round_down(b->offset, SECTOR_BYTES) < a->offset + a->bytes;
+}
+
+/* A request takes its place among other exports' only once it has passed its cap. */
+static bool goes_before(const struct request *a, const struct request *b)
+{
+	bool capped = run.was_capped[a->tenant] && a->tenant != b->tenant;
+
+	return a->prepared || (a->number < b->number && !capped);
 }
 
 static void note_wait_over(struct request *request)
@@ -107,7 +116,7 @@ static void issued(void *context, const struct bioq_cmd *cmd, struct bioq_model_
 		run.split_count += segment->skip_bytes > 0;
 		run.unserved_since_ns[request->tenant] = run.sim->now_ns;
 		EACH_OPEN(other)
-		assert_false(other->number < request->number && !other->doomed &&
+		assert_false(other != request && !other->doomed && goes_before(other, request) &&
 			     conflict(&other->req, &request->req));
 	}
 	assert_int_equal(offset, cmd->offset + cmd->bytes);
@@ -215,7 +224,10 @@ static void change_settings(void)
 	export->io_class = below(BIOQ_CLASS_COUNT);
 	export->max_iops = disturbance(4) ? 20 + below(500) : 0;
 	export->max_bytes_per_s = disturbance(4) ? (10 + below(100)) * MIB : 0;
-	bioq_tenant_configure(run.tenants[below(TENANTS)], export, run.sim->now_ns);
+	uint64_t tenant = below(TENANTS);
+
+	run.was_capped[tenant] |= export->max_iops || export->max_bytes_per_s;
+	bioq_tenant_configure(run.tenants[tenant], export, run.sim->now_ns);
 }
 
 static void replace_tenant_if_idle(unsigned tenant)
@@ -224,6 +236,7 @@ static void replace_tenant_if_idle(unsigned tenant)
 	if (request->tenant == tenant)
 		return;
 	bioq_tenant_free(run.tenants[tenant]);
+	run.was_capped[tenant] = false;
 	run.tenants[tenant] =
 		bioq_tenant_new(run.sim->sched, ++run.last_id, &run.scenario->exports[1]);
 }

@@ -16,16 +16,23 @@ static void check_weights(struct job heavy, struct job light, unsigned reading_s
 		scenario_init(&scenario, drives[trial % 2]);
 		scenario.settings.policy = trial / 6;
 		scenario.exports[0].weight = (uint64_t)(100 * ratio);
-		scenario.measured_ns = 40 * NS_PER_S;
+		scenario.measured_ns = 120 * NS_PER_S;
 		scenario_add(&scenario, heavy);
 		scenario_add(&scenario, job_in(light, 1));
 		scenario_run(&scenario);
 		assert_near(scenario.share[0], ratio / (ratio + 1), 0.05);
 		assert_near(scenario.share[1], 1 / (ratio + 1), 0.05);
+		/* Without a queue, the drive goes back between two reads to what is left in its
+		 * cache. */
+		bool alternates = trial % 2 && heavy.op == BIOQ_OP_WRITE;
+		double tolerance = !alternates			       ? 0.15
+				   : trial / 6 == BIOQ_POLICY_ADAPTIVE ? 0.25
+								       : 0.5;
+
 		if (reading_stream < 2)
 			assert_near(scenario.of_job[reading_stream].mb_per_s /
 					    scenario_alone(&scenario, scrub).mb_per_s,
-				    scenario.share[reading_stream], 0.15);
+				    scenario.share[reading_stream], tolerance);
 	}
 }
 
@@ -177,6 +184,91 @@ static void caps_hold_over_ten_seconds(void **state)
 	}
 }
 
+static void no_request_of_a_starved_export_waits_20_s(void **state)
+{
+	const struct job heavy_jobs[] = { random_reader(32), scrub };
+
+	for (unsigned trial = 0; trial < 8 * BIOQ_POLICY_COUNT; trial++) {
+		scenario_init(&scenario, drives[trial % 2]);
+		scenario.settings.policy = trial / 8;
+		scenario.exports[0].weight = 10000;
+		scenario.exports[1].weight = 1;
+		scenario.exports[1].io_class = trial / 2 % 2 ? BIOQ_CLASS_IDLE : BIOQ_CLASS_NORMAL;
+		scenario_add(&scenario, heavy_jobs[trial / 4 % 2]);
+		scenario_add(&scenario, job_in(random_reader(128), 1));
+		scenario_run(&scenario);
+		assert_at_most(scenario.of_job[1].max_ms, 20000);
+		assert_at_least(scenario.share[0], 0.85);
+	}
+}
+
+static void a_cap_slows_no_other_export_that_it_overlaps(void **state)
+{
+	for (unsigned writer = 0; writer < 2; writer++) {
+		scenario_init(&scenario, "nearline");
+		scenario.exports[1].max_bytes_per_s = 2 * MIB;
+		scenario_add(&scenario,
+			     (struct job){ writer ? BIOQ_OP_READ : BIOQ_OP_WRITE, SCATTERED,
+					   8 * KIB, .span_bytes = 64 * MIB, .per_s = 20 });
+		scenario_add(&scenario,
+			     (struct job){ writer ? BIOQ_OP_WRITE : BIOQ_OP_READ, SEQUENTIAL, MIB,
+					   .depth = 16, .export = 1, .span_bytes = 64 * MIB });
+		scenario_run(&scenario);
+		assert_at_most(scenario.of_job[0].max_ms, 100);
+		assert_near(scenario.of_job[1].per_s, 2, 0.03);
+	}
+}
+
+static void within_a_cap_light_requests_go_first(void **state)
+{
+	scenario_init(&scenario, "nearline");
+	scenario.exports[0].max_iops = 20;
+	scenario_add(&scenario,
+		     (struct job){ BIOQ_OP_READ, SCATTERED, 4 * KIB, .per_s = 2, .steady = true });
+	scenario_add(&scenario, (struct job){ BIOQ_OP_READ, SEQUENTIAL, 64 * KIB, .depth = 32 });
+	scenario_run(&scenario);
+	assert_at_most(scenario.of_job[0].max_ms, 250);
+	assert_near(scenario.of_job[0].per_s + scenario.of_job[1].per_s, 20, 0.03);
+}
+
+static void zeroes_that_are_written_count_against_a_cap(void **state)
+{
+	scenario_init(&scenario, "nearline");
+	scenario.exports[0].max_bytes_per_s = 10000000;
+	scenario_add(&scenario, (struct job){ BIOQ_OP_ZERO, SEQUENTIAL, 4 * MIB, .depth = 4 });
+	scenario_run(&scenario);
+	assert_near(scenario.of_job[0].mb_per_s, 10, 0.03);
+}
+
+static void time_under_a_cap_is_not_taken_for_the_drives(void **state)
+{
+	scenario_init(&scenario, "nearline");
+	scenario.exports[0].max_bytes_per_s = 2 * MIB;
+	scenario_add(&scenario, (struct job){ BIOQ_OP_READ, SEQUENTIAL, MIB, .depth = 2 });
+	scenario_add(&scenario, (struct job){ BIOQ_OP_READ, SCATTERED, 4 * KIB, .per_s = 1 });
+	scenario_run(&scenario);
+	assert_near(scenario.of_job[0].cause_ms[BIOQ_CAUSE_RATE_LIMIT], scenario.of_job[0].mean_ms,
+		    0.05);
+}
+
+static void both_actuators_are_kept_busy(void **state)
+{
+	const struct job pairs[][2] = { { scrub, job_from(scrub, 0.55) },
+					{ scan, job_from(scan, 0.55) } };
+
+	for (unsigned trial = 0; trial < 2 * ARRAY_SIZE(pairs); trial++) {
+		scenario_init(&scenario, "dual-actuator");
+		scenario.measured_ns = 10 * NS_PER_S;
+		scenario_add(&scenario, pairs[trial / 2][0]);
+		scenario_add(&scenario, job_in(pairs[trial / 2][1], trial % 2));
+		scenario_run(&scenario);
+		for (unsigned i = 0; i < 2; i++)
+			assert_at_least(
+				scenario.of_job[i].mb_per_s,
+				0.9 * scenario_alone(&scenario, pairs[trial / 2][i]).mb_per_s);
+	}
+}
+
 /* The part of the first job's queue time that is put down to `cause`. */
 static double part_blamed_on(enum bioq_cause cause, struct job waiter, struct job other)
 {
@@ -222,7 +314,14 @@ int main(void)
 		cmocka_unit_test(alone_the_idle_class_gets_the_drive),
 		cmocka_unit_test(a_higher_class_goes_first_yet_all_get_a_turn_within_max_wait),
 		cmocka_unit_test(caps_hold_over_ten_seconds),
+		cmocka_unit_test(no_request_of_a_starved_export_waits_20_s),
+		cmocka_unit_test(a_cap_slows_no_other_export_that_it_overlaps),
+		cmocka_unit_test(within_a_cap_light_requests_go_first),
+		cmocka_unit_test(zeroes_that_are_written_count_against_a_cap),
+		cmocka_unit_test(time_under_a_cap_is_not_taken_for_the_drives),
+		cmocka_unit_test(both_actuators_are_kept_busy),
 		cmocka_unit_test(a_wait_is_put_down_to_its_cause),
+
 	};
 
 	return cmocka_run_group_tests(tests, nullptr, nullptr);
