@@ -155,9 +155,14 @@ static struct bioq_flow *flow_by_cause(struct bioq_classifier *classifier, struc
 	    bioq_flow_is_light(other, at))
 		return other;
 	flow->foreign_part += (foreign - flow->foreign_part) / HABIT_REQUESTS;
+	/* The smaller part joins the larger, by where the requests of the last few hundred belong.
+	 */
+	if (++flow->native_count > 8 * HABIT_REQUESTS)
+		for (unsigned i = 0; i < BIOQ_FLUSH_FLOW; i++)
+			classifier->flows[i].native_count /= 2;
 	flow->host = foreign ? other : flow->host;
 	if (flow->foreign_part > 0.5 && (foreign || bioq_flow_expects_request(flow, at)) &&
-	    flow->host->request_count >= flow->request_count)
+	    flow->host->native_count >= flow->native_count)
 		return flow->host;
 	bioq_classifier_provoke(classifier, req, flow, at);
 	return flow;

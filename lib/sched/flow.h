@@ -30,6 +30,7 @@ struct bioq_flow {
 	double chained_part;	  /* ... and read on from there */
 	double foreign_part;	  /* of those that belong here: follow another flow's answer */
 	struct bioq_flow *host;	  /* that other flow */
+	unsigned native_count;	  /* of requests that belong here, lately */
 	uint64_t credit_ns;	  /* drive time that it may use as a light flow */
 	uint64_t service_ns;	  /* the drive time of a command that jumps */
 	uint64_t prepaid_seek_ns; /* another flow has paid for its way back */

@@ -12,7 +12,8 @@ static const struct {
 } known_misses[] = {
 	{ 7, RULE_TARGET, 3.3 },      /* same size and place as a greedy job */
 	{ 7, RULE_NO_WORSE, 1.2 },    /* same size and place as a greedy job */
-	{ 9, RULE_TARGET, 16.8 },     /* the users need most of a slow drive */
+	{ 9, RULE_TARGET, 1.4 },      /* users that need half of a slow drive */
+	{ 2, RULE_TARGET, 1.3 },      /* a few reads of a walk overtake the user in the drive */
 	{ 10, RULE_TARGET, 2.1 },     /* same size and place as a greedy job */
 	{ 15, RULE_TARGET, 2.6 },     /* a flush waits for the cache */
 	{ 43, RULE_FLOOR, 1.4 },      /* flushes leave the cache little to sort */
