@@ -219,25 +219,23 @@ struct bioq_flow *bioq_classify(struct bioq_classifier *classifier, struct bioq_
 	req->inner.far = !near.nearest;
 	req->inner.jumps = !near.nearest || req->offset != near.nearest->end;
 	run = near.nearest ?: start_run(classifier, req, at.now_ns);
-	if (req->inner.jumps) {
+	if (req->inner.jumps)
 		run->flow =
 			flow_by_cause(classifier, req, flow_by_place(classifier, req, near), at);
-		run->provoked = req->inner.provoked;
-	} else {
-		req->inner.provoked = run->provoked && run->flow->request_count;
-	}
+
 	if (is_stream(run, req, at))
 		run = promote(classifier, run, at.now_ns);
 	advance(run, req, at.now_ns);
 	return run->flow;
 }
 
-void bioq_classifier_note_answer(struct bioq_classifier *classifier, const struct bioq_req *req,
-				 struct bioq_moment at)
+void bioq_classifier_note_answer(struct bioq_classifier *classifier, const struct bioq_req *req)
 {
 	struct bioq_flow *flow = req->inner.flow;
-	const struct bioq_flow *writer = classifier->last_writer;
 	bool in_stream = flow->locality == BIOQ_STREAM;
+
+	if (flow == &classifier->flows[BIOQ_ONLY_FLOW])
+		return;
 
 	if (!in_stream) {
 		classifier->last_answered = flow;
@@ -245,12 +243,7 @@ void bioq_classifier_note_answer(struct bioq_classifier *classifier, const struc
 		classifier->last_read_stream = flow;
 		classifier->last_read_bytes = req->bytes;
 	}
-
-	/* Whoever has just had all its writes answered is likeliest to flush next. */
-	bool taken = writer && !writer->request_count &&
-		     at.now_ns - writer->answered_ns < at.seek_ns / 2;
-
-	if (bioq_op_modifies(req->op) && (!flow->request_count || (!in_stream && !taken)))
+	if (bioq_op_modifies(req->op) && (!flow->request_count || !in_stream))
 		classifier->last_writer = flow;
 }
 

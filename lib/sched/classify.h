@@ -36,7 +36,7 @@ struct bioq_classifier {
 		uint64_t began_ns, advanced_ns;
 		struct bioq_flow *flow; /* nullptr: unused */
 		enum bioq_op op;
-		bool continued, provoked;
+		bool continued;
 	} runs[BIOQ_RUNS_MAX], streams[BIOQ_STREAMS_MAX];
 	struct bioq_flow flows[BIOQ_FLOWS_MAX];
 };
@@ -52,8 +52,7 @@ void bioq_classifier_provoke(struct bioq_classifier *classifier, struct bioq_req
 			     const struct bioq_flow *flow, struct bioq_moment at);
 
 /* After the request has left its flow. */
-void bioq_classifier_note_answer(struct bioq_classifier *classifier, const struct bioq_req *req,
-				 struct bioq_moment at);
+void bioq_classifier_note_answer(struct bioq_classifier *classifier, const struct bioq_req *req);
 
 /* Lists at most `room` active streams, and returns how many. */
 unsigned bioq_classifier_streams(const struct bioq_classifier *classifier,

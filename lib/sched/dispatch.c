@@ -194,9 +194,7 @@ static uint64_t slice_ns(const struct bioq_dispatcher *dispatcher, const struct 
 
 	if (!dispatcher->steering || rival->group->io_class < active->group->io_class)
 		return 0;
-	/* The heavier export's slice is longer by their ratio, so keep this one short. */
-	if (active->group->share.weight < rival->group->share.weight)
-		length_ns /= 2;
+
 	if (is_spoilt_by(active, rival))
 		return length_ns;
 	if (!bioq_flow_is_sequential(active))
