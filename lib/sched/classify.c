@@ -229,7 +229,8 @@ struct bioq_flow *bioq_classify(struct bioq_classifier *classifier, struct bioq_
 	return run->flow;
 }
 
-void bioq_classifier_note_answer(struct bioq_classifier *classifier, const struct bioq_req *req)
+void bioq_classifier_note_answer(struct bioq_classifier *classifier, const struct bioq_req *req,
+				 struct bioq_moment at)
 {
 	struct bioq_flow *flow = req->inner.flow;
 	bool in_stream = flow->locality == BIOQ_STREAM;
@@ -243,7 +244,13 @@ void bioq_classifier_note_answer(struct bioq_classifier *classifier, const struc
 		classifier->last_read_stream = flow;
 		classifier->last_read_bytes = req->bytes;
 	}
-	if (bioq_op_modifies(req->op) && (!flow->request_count || !in_stream))
+
+	/* Whoever has just had all its writes answered is likeliest to flush next. */
+	const struct bioq_flow *writer = classifier->last_writer;
+	bool taken = writer && !writer->request_count &&
+		     at.now_ns - writer->answered_ns < at.seek_ns / 2;
+
+	if (bioq_op_modifies(req->op) && (!flow->request_count || (!in_stream && !taken)))
 		classifier->last_writer = flow;
 }
 

@@ -52,7 +52,8 @@ void bioq_classifier_provoke(struct bioq_classifier *classifier, struct bioq_req
 			     const struct bioq_flow *flow, struct bioq_moment at);
 
 /* After the request has left its flow. */
-void bioq_classifier_note_answer(struct bioq_classifier *classifier, const struct bioq_req *req);
+void bioq_classifier_note_answer(struct bioq_classifier *classifier, const struct bioq_req *req,
+				 struct bioq_moment at);
 
 /* Lists at most `room` active streams, and returns how many. */
 unsigned bioq_classifier_streams(const struct bioq_classifier *classifier,

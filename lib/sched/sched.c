@@ -322,7 +322,8 @@ static void finish(struct bioq_sched *sched, struct bioq_req *req)
 	TAILQ_REMOVE(&req->tenant->unanswered, req, inner.tenant_link);
 	TAILQ_INSERT_TAIL(&sched->finished, req, inner.link);
 	bioq_flow_leave(req, bioq_dispatcher_moment(group->dispatcher));
-	bioq_classifier_note_answer(&group->classifier, req);
+	bioq_classifier_note_answer(&group->classifier, req,
+				    bioq_dispatcher_moment(group->dispatcher));
 	bioq_dispatcher_answered(req);
 }
 

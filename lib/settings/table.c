@@ -63,7 +63,7 @@ const struct bioq_setting bioq_settings[] = {
 	  .help = "A block device (best by its name in /dev/disk/by-id), a file, an NBD URI, or "
 		  "emulated:MODEL." },
 	{ "policy", DRIVE(policy), ONE_OF(policy_names), .default_text = "adaptive", .live = true,
-	  .help = "How requests are ordered. adaptive tells streams from scattered requests and "
+	  .help = "How requests are ordered. adaptive tells light users from bulk jobs and "
 		  "serves both; bioq is FreeBSD's batched sort; fifo keeps arrival order." },
 	{ "batch_size", DRIVE(batch_size), NUMBER(COUNT, 0, 1000000), .default_text = "128", .live = true,
 	  .help = "How many requests are sorted together before the batch closes. More saves "

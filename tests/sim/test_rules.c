@@ -45,7 +45,7 @@ static struct rule_case cases[] = {
 	{ "but not before they are measured", "sata", "backup,people", 0, PER_S_AT_LEAST, 185 },
 	{ "each stall slows them more", SLOW_DRIVE, "backup,commits", 1, P99_MS_AT_MOST, 68 },
 	{ "until that proves useless", "sata,writeback_delay=100ms,flush_log=70us", "backup,people",
-	  0, PER_S_AT_LEAST, 1 },
+	  0, PER_S_AT_LEAST, 155 },
 	{ "zeroes go in pieces", "sata", "zeroes,people", 1, P99_MS_AT_MOST, 50 },
 	{ "a deep queue is sorted in long sweeps", "sata", "random-128", 0, PER_S_AT_LEAST, 240 },
 	{ "a run may go on before another starts", "sata", "objects,people", 0, PER_S_AT_LEAST,
