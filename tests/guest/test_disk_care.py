@@ -10,7 +10,7 @@ SPARE = "[drive spare]\npath = emulated:ssd,size=64M\n[export spare]\ndrive = sp
 
 def counters(guest, device):
     columns = [int(column) for column in guest.output(f"cat {sysfs(device)}/stat").split()]
-    return {"reads": columns[0], "merges": columns[1] + columns[5], "writes": columns[4]}
+    return {"reads": columns[0], "merges": columns[1] + columns[5], "flushes": columns[15]}
 
 
 def config(path):
@@ -35,34 +35,45 @@ def test_the_block_layer_merges_no_commands(guest):
         assert allowed > 0
 
 
-def test_a_stop_and_a_reload_leave_an_idle_disk_asleep(guest):
+def test_removing_a_clean_device_takes_no_flush_and_at_most_one_read(guest):
+    """Only a stop on Linux 7.0 or later needs no read, and so leaves an idle disk asleep."""
     disk = guest.plug(16 * MIB)
+    stop_reads = 0 if int(guest.output("uname -r").partition(".")[0]) >= 7 else 1
+
+    def write_and_flush():
+        guest.run(f"dd if=/dev/zero of={daemon.device('e')} bs=4K count=1 conv=fsync")
+        counts = counters(guest, disk.path)
+        assert counts["flushes"] > 0
+        return counts
+
     with GuestDaemon.for_config(guest, config(disk)) as daemon:
-        guest.run(f"dd if=/dev/zero of={daemon.device('e')} bs=4K count=1 conv=fsync; sleep 2")
-        before = counters(guest, disk.path)["reads"]
+        before = write_and_flush()
         daemon.write_config(SPARE)
         daemon.ctl("reload")
         assert devices(guest) == []
-        assert counters(guest, disk.path)["reads"] == before
+        assert counters(guest, disk.path) == before | {"reads": before["reads"] + 1}
 
         daemon.write_config(config(disk))
         daemon.ctl("reload")
-        guest.run(f"dd if={daemon.device('e')} of=/dev/null count=1; sleep 2")
-        before = counters(guest, disk.path)["reads"]
+        before = write_and_flush()
     assert devices(guest) == []
-    assert counters(guest, disk.path)["reads"] == before
+    assert counters(guest, disk.path) == before | {"reads": before["reads"] + stop_reads}
 
 
-def test_an_idle_opener_that_cannot_be_seen_keeps_the_device(guest):
+def test_an_idle_opener_that_cannot_be_seen_keeps_the_device_and_its_cache(guest):
+    """A check that emptied the cache could take a write with it."""
     with GuestDaemon.for_drive(guest, guest.plug(16 * MIB)) as daemon:
         device = daemon.device()
+        read_a_page = f"dd if={device} of=/dev/null bs=4K skip=100 count=1"
         guest.run(f"""
             cp -a {device} /dev/alias; exec 3</dev/alias; sleep 1h & echo $! >/run/user
-            sleep 2""")
+            {read_a_page}; sleep 2""")
         daemon.stop()
         assert "open somewhere" in daemon.log()
         daemon.start()
-        assert guest.output(f"blockdev --getbsz {device}") == "4096"
+        before = counters(guest, device)["reads"]
+        guest.run(read_a_page)
+        assert counters(guest, device)["reads"] == before
         guest.run("kill $(</run/user); rm /dev/alias")
 
 

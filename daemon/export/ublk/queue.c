@@ -34,7 +34,6 @@ struct ublk_queue {
 	struct loop_task detach_task;
 
 	/* The control thread reads these. */
-	_Atomic uint64_t last_request_ns;
 	atomic_bool written; /* since the last flush was sent */
 	atomic_uint flushes_pending;
 
@@ -135,7 +134,6 @@ static int copy_out(struct io *io)
 
 static void note_done(struct ublk_queue *queue, const struct bioq_req *req)
 {
-	atomic_store_explicit(&queue->last_request_ns, queue->loop->now_ns, memory_order_relaxed);
 	if (req->op == BIOQ_OP_FLUSH ? req->error != 0
 				     : bioq_op_modifies(req->op) && !(req->flags & BIOQ_REQ_FUA))
 		atomic_store_explicit(&queue->written, true, memory_order_relaxed);
@@ -281,11 +279,6 @@ void ublk_queue_attach(struct ublk_queue *queue, struct engine_export *export)
 
 	queue->loop = export->loop;
 	client_attach(&queue->client, &ops, export);
-}
-
-uint64_t ublk_queue_last_request_ns(const struct ublk_queue *queue)
-{
-	return queue->last_request_ns;
 }
 
 bool ublk_queue_needs_flush(const struct ublk_queue *queue)

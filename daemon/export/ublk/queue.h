@@ -14,8 +14,7 @@ struct ublk_queue;
 /* On the main thread: has the drive's thread fetch requests. */
 void ublk_queue_attach(struct ublk_queue *queue, struct engine_export *export);
 
-/* Any thread: when a request last finished, and whether a write may still be in a drive's cache. */
-uint64_t ublk_queue_last_request_ns(const struct ublk_queue *queue);
+/* Any thread: whether a write may still be in the drive's cache. */
 bool ublk_queue_needs_flush(const struct ublk_queue *queue);
 
 /* The rest block, and are for the device's control thread. */

@@ -1,4 +1,4 @@
-/* unused.h - proves that nobody has a live device open, leaving a disk that sleeps asleep.
+/* unused.h - proves that nobody has a live device open.
  * It blocks, and is for the device's control thread. */
 #pragma once
 
