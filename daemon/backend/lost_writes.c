@@ -7,8 +7,10 @@
 
 void lost_writes_end_flush(struct lost_writes *lost, uint64_t covered, int error)
 {
-	if (!error && !lost->cannot_flush)
+	if (!error && !lost->cannot_flush) {
 		lost->settled = MAX(lost->settled, covered);
+		lost->flushed = true;
+	}
 	if (error && !lost->flush_failed)
 		log_line(
 			LOG_ERR,
@@ -19,6 +21,7 @@ void lost_writes_end_flush(struct lost_writes *lost, uint64_t covered, int error
 
 void lost_writes_note_cache_loss(struct lost_writes *lost)
 {
+	lost->flushed = false;
 	if (lost->settled == lost->acked)
 		return;
 	lost->settled = lost->acked;
@@ -31,7 +34,7 @@ void lost_writes_note_cache_loss(struct lost_writes *lost)
 
 void lost_writes_note_open(struct lost_writes *lost)
 {
-	lost->flush_failed = lost->cannot_flush = false;
+	lost->flushed = lost->flush_failed = lost->cannot_flush = false;
 }
 
 struct loss_cursor lost_writes_cursor(const struct lost_writes *lost)
@@ -46,6 +49,11 @@ int lost_writes_check_flush(struct lost_writes *lost, struct loss_cursor submitt
 		return lost->flush_failed ? -EIO : 0;
 	client->epoch = export->epoch = lost->reported_epoch = lost->epoch;
 	return -EIO;
+}
+
+bool lost_writes_needs_flush(const struct lost_writes *lost)
+{
+	return !lost->flushed || lost->flush_failed || lost->settled != lost->acked;
 }
 
 bool lost_writes_unresolved(const struct lost_writes *lost)

@@ -24,6 +24,7 @@ struct lost_writes {
 	uint64_t settled;	/* how many of them are flushed, or known to be lost */
 	uint64_t epoch;
 	uint64_t reported_epoch; /* to any client */
+	bool flushed; /* at least once since the device was opened, or may have lost its cache */
 	bool flush_failed;
 	bool cannot_flush; /* set by the backend: neither a flush nor FUA empties the cache */
 };
@@ -79,6 +80,9 @@ struct loss_cursor lost_writes_cursor(const struct lost_writes *lost);
  * cursor as it was when the flush arrived.  Advances the other two. */
 [[nodiscard]] int lost_writes_check_flush(struct lost_writes *lost, struct loss_cursor submitted,
 					  struct loss_cursor *client, struct loss_cursor *export);
+
+/* Whether the cache may hold a write.  Until the first flush, that may be a crashed daemon's. */
+bool lost_writes_needs_flush(const struct lost_writes *lost);
 
 /* Whether a flush has failed, or writes were lost and no client has been told. */
 bool lost_writes_unresolved(const struct lost_writes *lost);

@@ -153,7 +153,8 @@ static void send_final_flush(struct engine *engine)
 void device_advance(struct engine *engine)
 {
 	if (engine->state == DEVICE_DRAINING && !engine->inflight) {
-		if (engine->needs_final_flush) {
+		/* A needless flush could wake the disk. */
+		if (engine->needs_final_flush && lost_writes_needs_flush(&engine->lost_writes)) {
 			send_final_flush(engine);
 		} else {
 			engine->state = DEVICE_CLOSING;

@@ -80,6 +80,25 @@ def test_a_flush_stands_in_for_fua(tmp_path, image):
         assert events == ["Write", "...Write", "Flush", "...Flush"]
 
 
+WRITE = wire.write(0, b"x" * 512)
+
+
+@pytest.mark.parametrize("requests, final_flushes", [
+    ([], 1),  # The daemon before this one may have crashed.
+    ([WRITE, Request(FLUSH), Request(READ, 0, 512)], 0),
+    ([Request(FLUSH), WRITE], 1),
+    ([Request(FLUSH), Request(ZERO, 0, MIB)], 1),
+    ([Request(FLUSH), Request(TRIM, 0, MIB)], 1),
+], ids=["never-flushed", "clean", "written", "zeroed", "trimmed"])
+def test_a_stop_flushes_unless_the_cache_is_known_to_be_clean(tmp_path, requests, final_flushes):
+    log = tmp_path / "remote.log"
+    with served(tmp_path, "--filter=log", "memory", SIZE, f"logfile={log}") as (_, daemon, client):
+        assert not any(client.ask(request).error for request in requests)
+        before = log.read_text().count(" Flush ")
+        daemon.stop()
+        assert log.read_text().count(" Flush ") - before == final_flushes
+
+
 def test_a_size_that_is_not_whole_sectors_is_refused(tmp_path):
     with Nbdkit(tmp_path, "memory", 1000) as remote:
         assert "1000 bytes are not a whole number" in refusal(tmp_path, remote.uri)
