@@ -248,7 +248,8 @@ static void retire_output(struct connection *connection, size_t bytes)
 static int send_output(struct connection *connection)
 {
 	while (!TAILQ_EMPTY(&connection->output)) {
-		struct iovec iov[SEND_VECTORS_MAX];
+		/* Hardening would zero these 4 KiB before every send. */
+		struct iovec iov[SEND_VECTORS_MAX] __attribute__((uninitialized));
 		size_t bytes;
 		unsigned count = gather_output(connection, iov, &bytes);
 		ssize_t sent = transport_send(&connection->transport, iov, count);
