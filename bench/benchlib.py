@@ -152,6 +152,12 @@ class Bioqd:
         return run(BIOQCTL, "--control", self.folder / "control", *arguments)
 
 
+def when_ready(daemon: Bioqd) -> Bioqd:
+    """The control socket is there before a ublk device, but answers only after it."""
+    daemon.ctl("status")
+    return daemon
+
+
 @contextlib.contextmanager
 def bioqd(drive: Word, *settings: str, ublk: bool = False) -> Iterator[Bioqd]:
     """bioqd on one drive; each setting is KEY=VALUE."""
@@ -160,7 +166,7 @@ def bioqd(drive: Word, *settings: str, ublk: bool = False) -> Iterator[Bioqd]:
         with server(BIOQD, "--drive", drive, *via, "--control", folder / "control",
                     *(f"--set={setting}" for setting in settings),
                     ready=folder / "control") as process:
-            yield Bioqd(folder, process.pid)
+            yield when_ready(Bioqd(folder, process.pid))
 
 
 @contextlib.contextmanager
@@ -170,7 +176,7 @@ def bioqd_from_config(sections: str) -> Iterator[Bioqd]:
         config = folder / "bioqd.conf"
         config.write_text(f"[daemon]\ncontrol = {folder}/control\nnbd = {folder}/nbd\n{sections}")
         with server(BIOQD, "--config", config, ready=folder / "control") as process:
-            yield Bioqd(folder, process.pid)
+            yield when_ready(Bioqd(folder, process.pid))
 
 
 @dataclass
