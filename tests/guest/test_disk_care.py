@@ -35,7 +35,7 @@ def test_the_block_layer_merges_no_commands(guest):
         assert allowed > 0
 
 
-def test_removing_a_clean_device_takes_no_flush_and_at_most_one_read(guest):
+def test_removing_a_clean_device_takes_no_flush_and_only_the_reads_that_find_openers(guest):
     """Only a stop on Linux 7.0 or later needs no read, and so leaves an idle disk asleep."""
     disk = guest.plug(16 * MIB)
     stop_reads = 0 if int(guest.output("uname -r").partition(".")[0]) >= 7 else 1
@@ -51,7 +51,8 @@ def test_removing_a_clean_device_takes_no_flush_and_at_most_one_read(guest):
         daemon.write_config(SPARE)
         daemon.ctl("reload")
         assert devices(guest) == []
-        assert counters(guest, disk.path) == before | {"reads": before["reads"] + 1}
+        # A reload checks before it commits, and then stops the device.
+        assert counters(guest, disk.path) == before | {"reads": before["reads"] + 1 + stop_reads}
 
         daemon.write_config(config(disk))
         daemon.ctl("reload")
