@@ -83,8 +83,9 @@ const struct bioq_setting bioq_settings[] = {
 		  "seeks and make the other streams wait longer." },
 	{ "max_wait", DRIVE(max_wait_ns), NUMBER(DURATION, 10 * NS_PER_MS, 600 * NS_PER_S),
 	  .default_text = "5s", .live = true,
-	  .help = "Every waiting flow is served within this time, whatever its class and weight. "
-		  "Keep it well below the 30 s timeout of the kernel's NBD client." },
+	  .help = "Every waiting flow is served within this time, whatever its class and weight, "
+		  "and every request within about three times this. "
+		  "Keep that well below the 30 s timeout of the kernel's NBD client." },
 	{ "drive_depth", DRIVE(drive_depth), NUMBER(COUNT, 1, BIOQ_DRIVE_DEPTH_MAX),
 	  .unset_word = "auto", .default_text = "auto", .live = true,
 	  .help = "The maximum number of commands in flight on the drive. auto takes the device's "

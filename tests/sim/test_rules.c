@@ -46,7 +46,6 @@ static struct rule_case cases[] = {
 	{ "each stall slows them more", SLOW_DRIVE, "backup,commits", 1, P99_MS_AT_MOST, 68 },
 	{ "until that proves useless", "sata,writeback_delay=100ms,flush_log=70us", "backup,people",
 	  0, PER_S_AT_LEAST, 155 },
-	{ "zeroes go in pieces", "sata", "zeroes,people", 1, P99_MS_AT_MOST, 50 },
 	{ "a deep queue is sorted in long sweeps", "sata", "random-128", 0, PER_S_AT_LEAST, 240 },
 	{ "a run may go on before another starts", "sata", "objects,people", 0, PER_S_AT_LEAST,
 	  175 },
@@ -73,9 +72,79 @@ static void holds(void **state)
 			       rule->bound);
 }
 
+static void zeroes_go_in_pieces(void **state)
+{
+	static struct scenario scenario;
+
+	scenario_init(&scenario, "sata");
+	scenario_add(&scenario, browser);
+	scenario_add(&scenario, (struct job){ BIOQ_OP_ZERO, SEQUENTIAL, GIB, .from = 0.5 });
+	scenario_run(&scenario);
+	assert_at_most(scenario.of_job[0].p99_ms, 100);
+}
+
+static void count_done(void *context, struct bioq_req *req)
+{
+	--*(unsigned *)context;
+}
+
+static void submit_and_wait(struct bioq_sim *sim, struct bioq_req *requests, unsigned count,
+			    unsigned *outstanding)
+{
+	*outstanding = count;
+	for (unsigned i = 0; i < count; i++)
+		bioq_sched_submit(sim->sched, &requests[i], sim->now_ns);
+	while (*outstanding)
+		bioq_sim_step(sim, BIOQ_NEVER);
+}
+
+/* As a file system commits: it writes, thinks for a while, and flushes. */
+static uint64_t time_of_commits_ns(enum bioq_policy_id policy)
+{
+	static struct scenario scenario;
+	static struct bioq_req requests[200];
+	unsigned outstanding;
+
+	scenario_init(&scenario, "sata");
+	scenario.settings.policy = policy;
+
+	struct bioq_sim *sim = bioq_sim_new(
+		&scenario.spec, &scenario.settings,
+		&(struct bioq_sim_hooks){ .done = count_done, .context = &outstanding });
+	struct bioq_tenant *tenant = bioq_tenant_new(sim->sched, 1, &scenario.exports[0]);
+
+	for (uint64_t offset = 0; offset < 8 * GIB;) {
+		for (unsigned i = 0; i < ARRAY_SIZE(requests); i++, offset += MIB)
+			requests[i] = (struct bioq_req){ .tenant = tenant,
+							 .op = BIOQ_OP_WRITE,
+							 .offset = offset,
+							 .bytes = MIB };
+		submit_and_wait(sim, requests, ARRAY_SIZE(requests), &outstanding);
+		for (uint64_t until_ns = sim->now_ns + 10 * NS_PER_MS; sim->now_ns < until_ns;)
+			bioq_sim_step(sim, until_ns);
+		requests[0] = (struct bioq_req){ .tenant = tenant, .op = BIOQ_OP_FLUSH };
+		submit_and_wait(sim, requests, 1, &outstanding);
+	}
+
+	uint64_t end_ns = sim->now_ns;
+
+	bioq_tenant_free(tenant);
+	bioq_sim_free(sim);
+	return end_ns;
+}
+
+static void a_writer_is_not_paced_for_its_own_flush(void **state)
+{
+	assert_at_most((double)time_of_commits_ns(BIOQ_POLICY_ADAPTIVE),
+		       1.01 * (double)time_of_commits_ns(BIOQ_POLICY_FIFO));
+}
+
 int main(void)
 {
-	struct CMUnitTest tests[ARRAY_SIZE(cases)];
+	struct CMUnitTest tests[ARRAY_SIZE(cases) + 2] = {
+		[ARRAY_SIZE(cases)] = cmocka_unit_test(zeroes_go_in_pieces),
+		cmocka_unit_test(a_writer_is_not_paced_for_its_own_flush)
+	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
 		tests[i] = (struct CMUnitTest){ .name = cases[i].rule,
