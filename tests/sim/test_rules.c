@@ -78,9 +78,9 @@ static void zeroes_go_in_pieces(void **state)
 
 	scenario_init(&scenario, "sata");
 	scenario_add(&scenario, browser);
-	scenario_add(&scenario, (struct job){ BIOQ_OP_ZERO, SEQUENTIAL, GIB, .from = 0.5 });
+	scenario_add(&scenario, (struct job){ BIOQ_OP_ZERO, SCATTERED, GIB, .depth = 1 });
 	scenario_run(&scenario);
-	assert_at_most(scenario.of_job[0].p99_ms, 100);
+	assert_at_most(scenario.of_job[0].mean_ms, 50);
 }
 
 static void count_done(void *context, struct bioq_req *req)
