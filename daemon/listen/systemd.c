@@ -1,5 +1,6 @@
 #include "daemon/listen/systemd.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
