@@ -7,7 +7,6 @@
 #include <stdlib.h>
 
 #ifdef WITH_SYSTEMD
-#include <errno.h>
 #include <systemd/sd-daemon.h>
 #else
 #define SD_LISTEN_FDS_START 3
