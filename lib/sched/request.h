@@ -42,7 +42,7 @@ struct bioq_timing {
 	uint32_t overtaken; /* by how many later arrivals */
 	uint32_t behind_id; /* the other export that last had the drive as it waited; 0: none */
 	bool behind_stream; /* ... and whether for a stream */
-	bool in_stream;	    /* it was served as part of a stream, or of other bulk work */
+	bool in_stream;	    /* it was served as part of a stream */
 };
 
 struct bioq_tenant;

@@ -301,7 +301,7 @@ static void start(struct bioq_sched *sched, struct bioq_req *req)
 	end_wait(req);
 	bioq_arrivals_remove(&sched->arrivals, req);
 	req->timing.dispatched_ns = sched->now_ns;
-	req->timing.in_stream = flow->bulk && (flow->locality == BIOQ_STREAM || !req->inner.light);
+	req->timing.in_stream = flow->bulk && flow->locality == BIOQ_STREAM;
 	req->inner.started = true;
 	req->tenant->waiting_count--;
 	req->tenant->inflight_count++;
