@@ -68,7 +68,8 @@ class Debian:
 
     def update_initramfs(self):
         """As `update-initramfs -u` would, if the kernel were the guest's own."""
-        self.run("mkinitramfs -o /run/initrd.img; cp /run/initrd.img $OUT/")
+        script = "mkinitramfs -o /run/initrd.img; cp /run/initrd.img $OUT/"
+        self.run(script, timeout=4 * PATIENCE_S)  # minutes of an emulated processor
 
     def daemon_pid(self):
         return int(self.output("systemctl show --property=MainPID --value bioqd"))
