@@ -29,6 +29,8 @@ static int connect_to_daemon(void)
 	const struct sockaddr_un address = { AF_UNIX, "./control" };
 	int fd = socket(AF_UNIX, SOCK_STREAM, 0);
 
+	if (fd < 0)
+		abort();
 	while (connect(fd, (const struct sockaddr *)&address, sizeof(address)) != 0)
 		usleep(1000);
 	return fd;
@@ -82,6 +84,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	send(fd, data, MIN(size, 32 * KIB), MSG_NOSIGNAL);
 	send(fd, last_line, strlen(last_line), MSG_NOSIGNAL);
 	shutdown(fd, SHUT_WR);
+	if (!replies)
+		abort();
 	for (ssize_t length; (length = getline(&line, &capacity, replies)) > 0; count++)
 		check_reply(line, length);
 	assert(count > 0);

@@ -85,6 +85,7 @@ static uint64_t below(uint64_t limit)
 
 static uint32_t stamp(const struct bioq_req *req, uint64_t sector)
 {
+	/* NOLINTNEXTLINE(clang-analyzer-security.PointerSub): every request is in that array */
 	return (container_of(req, struct request, req) - run.requests) * SECTORS + sector;
 }
 
